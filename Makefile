@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo test lint tools constraints
+
+demo: .venv/.installed
+	@$(BIN)/plimsoll scan --demo
+
+test: tools
+	$(BIN)/pytest
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check src tests benchmarks tools
+	$(BIN)/ruff format --check src tests benchmarks tools
+	$(BIN)/mypy --strict src
+	$(BIN)/lint-imports
+
+# etcd, kube-apiserver and Prometheus, from conda-forge into .tools
+tools: .venv/.installed-dev
+	@$(BIN)/python -m tests.lab.binaries
+
+constraints:
+	uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-annotate --no-header \
+		--output-file constraints.txt pyproject.toml
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Plimsoll needs Python 3.11 or later: try make PYTHON=python3.11")'
+	@$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing Plimsoll into .venv" >&2
+	@$(INSTALL) --editable .
+	@touch $@
+
+.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing Plimsoll and its test tools into .venv" >&2
+	@$(INSTALL) --editable '.[dev]'
+	@touch $@ .venv/.installed

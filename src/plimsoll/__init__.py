@@ -1,0 +1,20 @@
+"""Plimsoll gives back a Kubernetes cluster's unused capacity, safely.
+
+The names in `__all__` are the whole public API. Every submodule is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from plimsoll.model.quantity import Quantity
+
+__all__ = ["Quantity"]
+
+_HOMES = {"Quantity": "plimsoll.model.quantity"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'plimsoll' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,1 @@
+"""The command line. A command imports its machinery only when it runs."""

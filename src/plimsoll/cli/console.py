@@ -1,0 +1,67 @@
+"""Results go to standard output, and everything else to standard error."""
+
+import os
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from plimsoll.report.text import printable
+
+if TYPE_CHECKING:
+    from rich.text import Text
+
+_SECONDS_BETWEEN_LOG_LINES = 10
+
+
+def tell(message: str) -> None:
+    print(printable(" ".join(message.split())), file=sys.stderr)
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        tell(f"warning: {warning}")
+
+
+def write(result: "str | Iterable[Text]") -> None:
+    """In colour on a terminal. A reader such as `head` may leave early."""
+    try:
+        if isinstance(result, str):
+            sys.stdout.write(result)
+        elif sys.stdout.isatty():
+            from rich.console import Console
+
+            Console(soft_wrap=True).print(*result, sep="\n")
+        else:
+            sys.stdout.writelines(f"{line.plain}\n" for line in result)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+class Progress:
+    """One line that rewrites itself on a terminal, and a line now and then in a log."""
+
+    def __init__(self, *, quiet: bool) -> None:
+        self._quiet = quiet
+        self._next_log_line = 0.0
+
+    def __call__(self, done: int, total: int) -> None:
+        line = f"Reading history: {done} of {total} days"
+        if self._quiet:
+            return
+        if sys.stderr.isatty():
+            print(f"\r{line}", end="", file=sys.stderr, flush=True)
+        elif done and (done == total or time.monotonic() >= self._next_log_line):
+            self._next_log_line = time.monotonic() + _SECONDS_BETWEEN_LOG_LINES
+            tell(line)
+
+
+@contextmanager
+def showing_progress(*, quiet: bool) -> Iterator[Progress]:
+    try:
+        yield Progress(quiet=quiet)
+    finally:
+        if not quiet and sys.stderr.isatty():
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)

@@ -1,0 +1,64 @@
+"""The entry point. Exit 0 is success, 1 a negative answer and 2 an error."""
+
+import io
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from plimsoll.cli.console import tell
+from plimsoll.cli.scan import scan
+from plimsoll.cli.snapshot import snapshot
+from plimsoll.errors import PlimsollError
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+app.command()(scan)
+app.command()(snapshot)
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+) -> None:
+    """Safe request and limit advice for Kubernetes, with its evidence.
+
+    To see what it does, try: plimsoll scan --demo
+    """
+    if version:
+        from importlib.metadata import version as installed
+
+        print(f"plimsoll {installed('plimsoll')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+def run(arguments: list[str]) -> int:
+    try:
+        return int(app(arguments, prog_name="plimsoll", standalone_mode=False) or 0)
+    except PlimsollError as error:
+        message = str(error)
+    except typer.TyperException as error:
+        message = error.format_message()
+    except (KeyboardInterrupt, typer.Abort):
+        return 128 + signal.SIGINT
+    except Exception as error:
+        if os.environ.get("PLIMSOLL_DEBUG"):
+            raise
+        message = f"internal error, {type(error).__name__}: {error} (PLIMSOLL_DEBUG=1 shows where)"
+    tell(f"error: {message}")
+    return 2
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    sys.exit(run(sys.argv[1:]))

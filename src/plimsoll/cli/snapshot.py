@@ -1,0 +1,30 @@
+"""`plimsoll snapshot`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from plimsoll.cli.console import tell, warn
+from plimsoll.cli.source import Observe, with_source_flags
+from plimsoll.errors import PlimsollError
+from plimsoll.model.units import counted
+
+
+@with_source_flags
+def snapshot(
+    observe: Observe, path: Annotated[Path, Argument(metavar="PATH", help="The file to write.")]
+) -> None:
+    """Save objects and history for use elsewhere.
+
+    Read it with: plimsoll scan --from PATH. It holds no Secret, annotation, environment value or command line.
+    """
+    from plimsoll.collect.snapshot import check_destination, write_snapshot
+
+    check_destination(path)
+    seen = observe()
+    if not seen.workloads:
+        raise PlimsollError(f"nothing to save: {'; '.join(seen.warnings) or 'no workloads'}")
+    write_snapshot(path, seen)
+    warn(seen.warnings)
+    tell(f"Saved {counted(len(seen.workloads), 'workload')} to {path} ({path.stat().st_size / 1e6:.1f} MB)")

@@ -1,0 +1,1 @@
+"""A cluster with its history: live, from files or as a snapshot."""

@@ -1,0 +1,150 @@
+"""A cluster's objects from manifests, or from what `kubectl get -o yaml|json` wrote."""
+
+import codecs
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from plimsoll.archive import MAGIC
+from plimsoll.collect.objects import assemble, decode_object, is_built_in, may_own_pods
+from plimsoll.documents import load_yaml, read_bytes
+from plimsoll.errors import PlimsollError
+from plimsoll.model.objects import Cluster, Controller, Node, Object, Pod
+from plimsoll.model.owners import Ref, ref_of
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+class _Head(msgspec.Struct, rename="camel"):
+    class Metadata(msgspec.Struct, rename="camel"):
+        name: str | None = None
+        generate_name: str | None = None
+
+    api_version: str = ""
+    kind: str = ""
+    metadata: Metadata | None = None
+    items: list[msgspec.Raw] | None = None
+
+
+def load_files(paths: Sequence[Path]) -> list[tuple[str, bytes]]:
+    """Each file's name and content. A folder stands for the manifests in it, and `-` for standard input."""
+    files = []
+    for path in paths:
+        if str(path) == "-":
+            files.append(("standard input", sys.stdin.buffer.read()))
+        else:
+            files += [
+                (str(file), read_bytes(file)) for file in (_manifests_in(path) if path.is_dir() else [path])
+            ]
+    return files
+
+
+def _manifests_in(folder: Path) -> list[Path]:
+    found = [
+        file
+        for file in sorted(folder.rglob("*"))
+        if file.suffix.lower() in _SUFFIXES
+        and file.is_file()
+        and not any(part.startswith(".") for part in file.relative_to(folder).parts)
+    ]
+    if not found:
+        raise PlimsollError(f"{folder} holds no {', '.join(_SUFFIXES)} files")
+    return found
+
+
+def parse_cluster(files: list[tuple[str, bytes]], default_namespace: str) -> tuple[Cluster, list[str]]:
+    objects: list[Object] = []
+    custom: list[Controller] = []
+    warnings = []
+    for name, data in files:
+        items = list(_items(name, data))
+        if not items:
+            warnings.append(f"{name} holds no Kubernetes objects")
+        for head, raw in items:
+            if is_built_in(head.api_version, head.kind):
+                objects.append(_decode(name, head, raw, default_namespace))
+            elif may_own_pods(head.api_version, head.kind) and head.metadata and head.metadata.name:
+                owner = _decode(name, head, raw, default_namespace)
+                custom += [owner] if isinstance(owner, Controller) else []
+    if len(warnings) == len(files):
+        raise PlimsollError(warnings[0])
+    return assemble([*objects, *_relevant(custom, objects)]), warnings
+
+
+def _items(name: str, data: bytes) -> Iterator[tuple[_Head, msgspec.Raw]]:
+    for document in _documents(name, data):
+        head = _head(name, document)
+        if head.items is None or not head.kind.endswith("List"):
+            if head.items is not None and not head.kind:
+                raise PlimsollError(f"{name} ends before its list does: the file is truncated")
+            if head.api_version and not head.kind:
+                raise PlimsollError(f"{name} has an object without a kind: is the file truncated?")
+            if head.kind:
+                yield head, document
+            continue
+        for raw in head.items:
+            item = _head(name, raw)
+            # The API's own lists, such as PodList, do not repeat the kind on each item.
+            item.kind = item.kind or head.kind.removesuffix("List")
+            item.api_version = item.api_version or head.api_version
+            yield item, raw
+
+
+def _documents(name: str, data: bytes) -> list[msgspec.Raw]:
+    if data.startswith(MAGIC):
+        raise PlimsollError(
+            f"{name} is a snapshot or another zip file, which cannot be combined with other files"
+        )
+    data = data.removeprefix(codecs.BOM_UTF8)
+    if data[:4096].lstrip().startswith((b"{", b"[")):
+        try:
+            documents = [msgspec.json.decode(data, type=msgspec.Raw)]
+        except (msgspec.DecodeError, RecursionError) as error:
+            cause = "the file is truncated" if "truncated" in str(error) else error
+            raise PlimsollError(f"{name} is not valid JSON: {cause}") from None
+        is_array = data[:4096].lstrip().startswith(b"[")
+        return msgspec.json.decode(data, type=list[msgspec.Raw]) if is_array else documents
+    return [
+        msgspec.Raw(msgspec.json.encode(found)) for found in load_yaml(data, name) if isinstance(found, dict)
+    ]
+
+
+def _head(name: str, raw: msgspec.Raw) -> _Head:
+    try:
+        return msgspec.json.decode(raw, type=_Head)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise PlimsollError(f"{name} holds something that is not a Kubernetes object: {error}") from None
+
+
+def _decode(file: str, head: _Head, raw: msgspec.Raw, default_namespace: str) -> Object:
+    name = head.metadata and (head.metadata.name or (head.metadata.generate_name or "").rstrip("-"))
+    if not name:
+        raise PlimsollError(f"{file} has a {head.kind} without a name: is the file truncated?")
+    try:
+        item = decode_object(head.api_version, head.kind, raw)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise PlimsollError(f"{file}: {head.kind} {name}: {error}") from None
+    lacks_template = (
+        isinstance(item, Controller) and is_built_in(head.api_version, head.kind) and not item.template
+    )
+    if lacks_template or (isinstance(item, Pod) and not item.spec.containers):
+        raise PlimsollError(f"{file}: {head.kind} {name} has no containers: is the file truncated?")
+    namespace = "" if isinstance(item, Node) else item.metadata.namespace or default_namespace
+    return replace(item, metadata=replace(item.metadata, name=name, namespace=namespace))
+
+
+def _relevant(custom: list[Controller], objects: list[Object]) -> list[Controller]:
+    """Those that have a pod template or own something that we read. The rest stay out of snapshots."""
+    unused = {ref_of(owner): owner for owner in custom if owner.template is None}
+    kept = [owner for owner in custom if owner.template]
+    waiting = [*objects, *kept]
+    while waiting:
+        metadata = waiting.pop().metadata
+        reference = metadata.controller
+        if reference and (owner := unused.pop(Ref(metadata.namespace, reference.kind, reference.name), None)):
+            kept.append(owner)
+            waiting.append(owner)
+    return kept

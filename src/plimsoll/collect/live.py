@@ -1,0 +1,145 @@
+"""A live cluster's objects, as far as we may read them."""
+
+import re
+from collections import defaultdict
+from contextlib import suppress
+from functools import partial
+
+import msgspec
+
+from plimsoll.collect.objects import KINDS, assemble, decode_object, is_built_in, may_own_pods
+from plimsoll.errors import PlimsollError
+from plimsoll.kube.client import ApiClient, ApiResource, Forbidden, NotFound
+from plimsoll.model.objects import Cluster, Controller, Object, Pod
+from plimsoll.model.units import abridged
+from plimsoll.transport import gather_or_cancel
+
+_NAMESPACES = ApiResource("v1", "namespaces", "Namespace", namespaced=False)
+_API_VERSION = re.compile(r"(?:[a-z0-9][-a-z0-9.]*/)?[a-z0-9][-a-z0-9]*")
+_CONSEQUENCES = {
+    "pods": "OOM kills and injected containers may be missed",
+    "horizontalpodautoscalers": "check for an HPA before changing a request",
+    "nodes": "advice is not checked against node sizes",
+}
+
+
+class LiveReader:
+    def __init__(self, api: ApiClient, namespace: str | None) -> None:
+        self._api = api
+        self._namespace = namespace
+        self._forbidden: dict[str, list[str]] = defaultdict(list)
+        self._refusal: Forbidden | None = None
+        self._read_any = False
+        self._namespaces = [namespace] if namespace else []
+        self._warnings: list[str] = []
+
+    async def read(self) -> tuple[Cluster, list[str]]:
+        pods, *others = (
+            ApiResource(version, plural, kind, kind != "Node") for kind, (version, plural, _) in KINDS.items()
+        )
+        # One request first, so that a bad address or credential costs one failure.
+        objects = await self._list(pods)
+        for found in await gather_or_cancel(map(self._list, others)):
+            objects += found
+        if not self._read_any and self._refusal:
+            raise PlimsollError(f"may not list any workloads: {self._refusal}")
+        objects += await self._custom_owners(objects)
+        return assemble(objects), self._warnings + self._describe_forbidden()
+
+    async def _list(self, resource: ApiResource) -> list[Object]:
+        if not resource.namespaced or self._namespace:
+            return await self._list_if_allowed(resource, self._namespace if resource.namespaced else None)
+        with suppress(Forbidden):
+            return await self._list_in(resource, None)
+        each = (self._list_if_allowed(resource, namespace) for namespace in await self._all_namespaces())
+        return [item for found in await gather_or_cancel(each) for item in found]
+
+    async def _list_if_allowed(self, resource: ApiResource, namespace: str | None) -> list[Object]:
+        try:
+            return await self._list_in(resource, namespace)
+        except Forbidden as refusal:
+            self._refusal = self._refusal or refusal
+            self._forbidden[resource.plural] += [namespace] if namespace else []
+            return []
+
+    async def _list_in(self, resource: ApiResource, namespace: str | None) -> list[Object]:
+        decode = partial(decode_object, resource.api_version, resource.kind)
+        try:
+            found = await self._api.list_objects(resource, namespace, decode)
+        except msgspec.ValidationError as error:
+            raise PlimsollError(f"cannot read the cluster's {resource.plural}: {error}") from None
+        self._read_any |= resource.kind not in ("Node", "HorizontalPodAutoscaler")
+        return found
+
+    async def _all_namespaces(self) -> list[str]:
+        if not self._namespaces:
+            try:
+                listed = await self._api.list_objects(
+                    _NAMESPACES, None, partial(msgspec.json.decode, type=Object)
+                )
+                self._namespaces = [item.metadata.name for item in listed]
+            except Forbidden:
+                self._namespaces = [self._api.namespace]
+                self._warnings = [
+                    f"may not list namespaces, so kinds that cannot be listed cluster-wide were read "
+                    f"in {self._api.namespace} only: use -n for another"
+                ]
+        return self._namespaces
+
+    async def _custom_owners(self, objects: list[Object]) -> list[Object]:
+        """Follow references upwards, a level at a time, with one list for each kind."""
+        owners: list[Object] = []
+        listed: dict[tuple[str, str], list[Object]] = {}
+        while wanted := _references_to_custom_kinds(objects):
+            objects = []
+            for (api_version, kind), names in sorted(wanted.items()):
+                if (api_version, kind) not in listed:
+                    listed[api_version, kind] = await self._list_custom(api_version, kind)
+                candidates = listed[api_version, kind]
+                objects += [item for item in candidates if _name(item) in names]
+                listed[api_version, kind] = [item for item in candidates if _name(item) not in names]
+            owners += objects
+        return owners
+
+    async def _list_custom(self, api_version: str, kind: str) -> list[Object]:
+        try:
+            resource = await self._api.find_resource(api_version, kind)
+            # An owner without a namespace has nothing above it that a scan of namespaces could name.
+            return await self._list(resource) if resource.namespaced else []
+        except NotFound:
+            return []
+        except PlimsollError as error:
+            self._warnings.append(
+                f"cannot read {kind} objects, so they are taken for topmost owners: {error}"
+            )
+            return []
+
+    def _describe_forbidden(self) -> list[str]:
+        kinds_by_place = defaultdict(list)
+        for plural, namespaces in sorted(self._forbidden.items()):
+            kinds_by_place[tuple(sorted(namespaces))].append(plural)
+        return [
+            f"may not list {', '.join(kinds)}"
+            + (f" in {abridged(list(namespaces), 10)}" if namespaces else "")
+            + (
+                f": {_CONSEQUENCES[kinds[0]]}"
+                if len(kinds) == 1 and kinds[0] in _CONSEQUENCES
+                else ": the result is partial"
+            )
+            for namespaces, kinds in kinds_by_place.items()
+        ]
+
+
+def _name(item: Object) -> tuple[str, str]:
+    return item.metadata.namespace, item.metadata.name
+
+
+def _references_to_custom_kinds(objects: list[Object]) -> dict[tuple[str, str], set[tuple[str, str]]]:
+    wanted = defaultdict(set)
+    for item in objects:
+        owner = item.metadata.controller if isinstance(item, Pod | Controller) else None
+        if owner is None or not _API_VERSION.fullmatch(owner.api_version):
+            continue
+        if may_own_pods(owner.api_version, owner.kind) and not is_built_in(owner.api_version, owner.kind):
+            wanted[owner.api_version, owner.kind].add((item.metadata.namespace, owner.name))
+    return wanted

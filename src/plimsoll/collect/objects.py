@@ -1,0 +1,62 @@
+"""The kinds that Plimsoll reads, and how to decode each."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+import msgspec
+from msgspec.structs import replace
+
+from plimsoll.model.objects import Autoscaler, Cluster, Controller, Node, Object, Pod, decode_quantity
+
+# Kind: API version, plural, and what it decodes to.
+KINDS: dict[str, tuple[str, str, type[Object]]] = {
+    "Pod": ("v1", "pods", Pod),
+    "Deployment": ("apps/v1", "deployments", Controller),
+    "ReplicaSet": ("apps/v1", "replicasets", Controller),
+    "StatefulSet": ("apps/v1", "statefulsets", Controller),
+    "DaemonSet": ("apps/v1", "daemonsets", Controller),
+    "CronJob": ("batch/v1", "cronjobs", Controller),
+    "Job": ("batch/v1", "jobs", Controller),
+    "HorizontalPodAutoscaler": ("autoscaling/v2", "horizontalpodautoscalers", Autoscaler),
+    "Node": ("v1", "nodes", Node),
+}
+
+_DECODERS = {
+    shape: msgspec.json.Decoder(shape, dec_hook=decode_quantity)
+    for shape in (Object, Pod, Controller, Autoscaler, Node)
+}
+
+
+def is_built_in(api_version: str, kind: str) -> bool:
+    """A custom resource may share a built-in kind's name, as Volcano's Job does."""
+    return kind in KINDS and "." not in api_version
+
+
+def may_own_pods(api_version: str, kind: str) -> bool:
+    """Of the core kinds only one does. In particular, Secrets are never read."""
+    return "/" in api_version or kind == "ReplicationController"
+
+
+def decode_object(api_version: str, kind: str, raw: msgspec.Raw | bytes) -> Object:
+    """A kind that is not built in is taken for an owner, whose spec is used if it has the usual shape."""
+    if is_built_in(api_version, kind):
+        item: Object = _DECODERS[KINDS[kind][2]].decode(raw)
+        return replace(item, kind=kind) if isinstance(item, Controller) else item
+    with suppress(msgspec.ValidationError):
+        return replace(_DECODERS[Controller].decode(raw), kind=kind)
+    return Controller(_DECODERS[Object].decode(raw).metadata, kind)
+
+
+def assemble(objects: Iterable[Object]) -> Cluster:
+    """In a fixed order. Of two objects with one name, the later stands."""
+    unique = {
+        (getattr(item, "kind", type(item).__name__), item.metadata.namespace, item.metadata.name): item
+        for item in objects
+    }
+    items = [unique[key] for key in sorted(unique)]
+    return Cluster(
+        pods=tuple(item for item in items if isinstance(item, Pod)),
+        controllers=tuple(item for item in items if isinstance(item, Controller)),
+        autoscalers=tuple(item for item in items if isinstance(item, Autoscaler)),
+        nodes=tuple(item for item in items if isinstance(item, Node)),
+    )

@@ -1,0 +1,76 @@
+"""From a source to an observation. The network and Arrow are imported only by the sources that need them."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from plimsoll.archive import MAGIC
+from plimsoll.collect.attribution import add_kills_from_status, match_file_history
+from plimsoll.collect.files import load_files, parse_cluster
+from plimsoll.collect.observation import Observation
+from plimsoll.collect.snapshot import demo_snapshot, parse_snapshot
+from plimsoll.collect.source import Source
+from plimsoll.errors import PlimsollError
+from plimsoll.model.usage import History
+
+
+def observe(source: Source, progress: Callable[[int, int], None]) -> Observation:
+    """`progress` hears how many days of history have been read, and of how many."""
+    observation = _observe_cluster(source, progress)
+    if source.usage_file:
+        observation = _with_usage_file(observation, source.usage_file)
+    from_prometheus = source.prometheus.url or (source.is_live and not source.usage_file)
+    if source.history and not from_prometheus:
+        observation = replace(observation, history=observation.history.last(source.history))
+
+    narrowed = observation.narrowed(source.namespace, source.selector)
+    warnings = narrowed.warnings
+    if observation.workloads and not narrowed.workloads:
+        warnings += ("no workloads match -n and -l",)
+    return replace(
+        narrowed, history=add_kills_from_status(narrowed.history, narrowed.workloads), warnings=warnings
+    )
+
+
+def _observe_cluster(source: Source, progress: Callable[[int, int], None]) -> Observation:
+    offline = None if source.is_live else _read_offline(source)
+    if offline and not source.prometheus.url:
+        return offline
+    if offline and offline.cluster is None:
+        raise PlimsollError("this snapshot holds no cluster objects to match Prometheus' history to")
+
+    import asyncio
+
+    from plimsoll.collect.remote import add_prometheus_history, observe_live
+
+    return asyncio.run(
+        add_prometheus_history(offline, source, progress) if offline else observe_live(source, progress)
+    )
+
+
+def _read_offline(source: Source) -> Observation:
+    if source.demo:
+        return demo_snapshot()
+    now = int(time.time())
+    if not source.files:
+        return Observation(None, History(now, now))
+    files = load_files(source.files)
+    if len(files) == 1 and files[0][1].startswith(MAGIC):
+        return parse_snapshot(*files[0])
+    cluster, warnings = parse_cluster(files, source.namespace or "default")
+    if not (cluster.pods or cluster.controllers):
+        warnings.append("these files hold no workloads")
+    elif not (source.prometheus.url or source.usage_file):
+        warnings.append("these files hold no history: give --prometheus-url or --usage")
+    return Observation(cluster, History(now, now), tuple(warnings))
+
+
+def _with_usage_file(observation: Observation, path: Path) -> Observation:
+    from plimsoll.history.usage_file import read_usage_file
+
+    history = read_usage_file(path)
+    if observation.cluster is None:
+        return Observation(None, history)
+    history, warnings = match_file_history(history, observation.workloads)
+    return Observation(observation.cluster, history, (*observation.warnings, *warnings))

@@ -1,0 +1,107 @@
+"""An observation in a file."""
+
+import io
+from importlib import resources
+from pathlib import Path
+
+import msgspec
+
+from plimsoll.archive import HEADER, MAGIC, Damaged, Format, read_archive, write_archive
+from plimsoll.collect.observation import Observation
+from plimsoll.documents import reading
+from plimsoll.errors import PlimsollError
+from plimsoll.model.objects import Cluster
+from plimsoll.model.owners import Ref
+from plimsoll.model.units import Resource
+from plimsoll.model.usage import ContainerHistory, ContainerId, History, OomKill
+
+FORMAT = Format("snapshot", 1)
+
+
+class _Container(msgspec.Struct, rename="camel"):
+    namespace: str
+    kind: str
+    workload: str
+    container: str
+    pods: dict[Resource, list[str]]  # whose series follow, in this order
+    oom_kills: list[OomKill]
+    requests: dict[Resource, float]
+
+
+class _Snapshot(msgspec.Struct):
+    start: int
+    end: int
+    source: str | None
+    complete: bool
+    warnings: tuple[str, ...]
+    cluster: Cluster | None
+    containers: list[_Container]
+
+
+def check_destination(path: Path) -> None:
+    """Only an earlier snapshot may be replaced, so that a slip cannot cost the user a file."""
+    if not path.absolute().parent.is_dir():
+        raise PlimsollError(f"cannot write {path}: there is no folder {path.parent}")
+    with reading(path):
+        if not path.exists() or (path.is_file() and path.stat().st_size == 0):
+            return
+        if path.is_file():
+            with path.open("rb") as file:
+                start = file.read(64)
+            if start.startswith(MAGIC) and HEADER.encode() in start:
+                return
+    raise PlimsollError(f"{path} exists and is not a snapshot: choose another name")
+
+
+def write_snapshot(path: Path, observation: Observation) -> None:
+    history = observation.history
+    containers = [
+        _Container(
+            *key.workload, key.container, {r: [*each.usage[r]] for r in Resource}, each.kills, each.requests
+        )
+        for key, each in history.containers.items()
+    ]
+    content = _Snapshot(
+        history.start,
+        history.end,
+        history.source,
+        history.complete,
+        observation.warnings,
+        observation.cluster,
+        containers,
+    )
+    series = {
+        r: [one for each in history.containers.values() for one in each.usage[r].values()] for r in Resource
+    }
+    try:
+        write_archive(path, FORMAT, content, series, compress=True)
+    except OSError as error:
+        raise PlimsollError(f"cannot write {path}: {error.strerror}") from None
+
+
+def parse_snapshot(name: str, data: bytes) -> Observation:
+    try:
+        content, series = read_archive(io.BytesIO(data), FORMAT, _Snapshot)
+        if any(
+            sum(len(each.pods.get(r, ())) for each in content.containers) != len(series[r]) for r in Resource
+        ):
+            raise Damaged("is damaged")
+    except Damaged as error:
+        raise PlimsollError(f"{name} {error}") from None
+    remaining = {resource: iter(series[resource]) for resource in Resource}
+    containers = {
+        ContainerId(Ref(each.namespace, each.kind, each.workload), each.container): ContainerHistory(
+            {r: {pod: next(remaining[r]) for pod in each.pods.get(r, ())} for r in Resource},
+            each.oom_kills,
+            each.requests,
+        )
+        for each in content.containers
+    }
+    history = History(content.start, content.end, containers, content.source, content.complete)
+    return Observation(content.cluster, history, content.warnings)
+
+
+def demo_snapshot() -> Observation:
+    return parse_snapshot(
+        "the demo", resources.files("plimsoll.collect").joinpath("demo.snapshot").read_bytes()
+    )

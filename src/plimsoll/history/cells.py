@@ -1,0 +1,144 @@
+"""Numbers and times as people and spreadsheets spell them. A column settles what a cell leaves open."""
+
+import math
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import dateutil.parser
+
+from plimsoll.model.quantity import Quantity
+from plimsoll.model.units import Resource
+
+MISSING = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "none"})
+LATEST_TIME = 4_000_000_000
+
+_GROUPING = re.compile(r"[\s'\u2019_]")
+_UNIT = r"(?P<unit>[eE][+-]?[0-9]+|[numk]|(?i:[kmgt]i?b?|b))?"
+_DECIMAL_POINT = re.compile(
+    r"(?P<number>[+-]?(?:(?:[1-9][0-9]{0,2}(?:,[0-9]{3})+|[0-9]+)(?:\.[0-9]*)?|\.[0-9]+))" + _UNIT
+)
+_SWAP_MARKS = str.maketrans(".,", ",.")
+_DAY_AND_MONTH = re.compile(r"([0-9]{1,2})([./-])([0-9]{1,2})\2[0-9]{2,4}(?![0-9])")
+_PLAIN_NUMBER = re.compile(r"[0-9]+(?:\.[0-9]*)?(?:[eE]\+?[0-9]+)?")
+_COMPACT_DATE = re.compile(r"20[0-9]{2}[01][0-9][0-3][0-9](?:[0-2][0-9][0-5][0-9][0-5][0-9])?")
+_ROUNDED_BY_SPREADSHEET = re.compile(r"[0-9](?:[.,][0-9]{0,5})?E\+[0-9]+")
+_SPREADSHEET_DAY = re.compile(r"[345][0-9]{4}(?:[.,][0-9]+)?")
+# A cell without a year then falls out of range, instead of landing in the present.
+_NO_YEAR = datetime(1000, 1, 1)  # noqa: DTZ001
+
+
+class BadCell(Exception):
+    """The message completes "the value …"."""
+
+    def __init__(self, cell: str, problem: str) -> None:
+        super().__init__(problem)
+        self.cell = cell
+
+
+def parse_amounts(cells: list[str], resource: Resource, *, commas_are_decimal: bool) -> list[float]:
+    """Cores or bytes, NaN where missing. `commas_are_decimal` settles a column that reads both ways."""
+    readings = {cell: _both_readings(cell) for cell in cells if cell.lower() not in MISSING}
+    for cell, (point, comma) in readings.items():
+        if point is None and comma is None:
+            example = "0.25 or 250m" if resource is Resource.CPU else "536870912 or 512Mi"
+            raise BadCell(cell, f"is not an amount such as {example}")
+    needs_point = next((cell for cell, (_, comma) in readings.items() if comma is None), None)
+    needs_comma = next((cell for cell, (point, _) in readings.items() if point is None), None)
+    if needs_point and needs_comma:
+        raise BadCell(
+            needs_comma, f"has a decimal comma, while {needs_point!r} has a decimal point: use one of them"
+        )
+    use_comma = needs_comma is not None
+    unsettled = (
+        next((cell for cell in readings if "," in cell), None) if not (needs_point or needs_comma) else None
+    )
+    # A bare number of bytes is whole, so there a comma before three digits groups them.
+    if unsettled and (resource is Resource.CPU or not unsettled[-1].isdigit()):
+        if not commas_are_decimal:
+            raise BadCell(
+                unsettled, "could have a decimal comma or a thousands separator: write it with a point"
+            )
+        use_comma = True
+    amounts = {cell: reading[use_comma] for cell, reading in readings.items()}
+    return [math.nan if (amount := amounts.get(cell)) is None else amount for cell in cells]
+
+
+def _both_readings(cell: str) -> tuple[float | None, float | None]:
+    """With a decimal point, and with a decimal comma."""
+    text = _GROUPING.sub("", cell)
+    return _amount(text), _amount(text.translate(_SWAP_MARKS))
+
+
+def _amount(text: str) -> float | None:
+    match = _DECIMAL_POINT.fullmatch(text)
+    if match is None:
+        return None
+    number, unit = match["number"].replace(",", ""), match["unit"] or ""
+    if unit[:1] in ("", "e", "E"):
+        return float(number + unit)
+    if unit not in ("n", "u", "m"):
+        unit = unit.lower().removesuffix("b").capitalize()
+    # In billionths, so that even `n` is a whole number.
+    scale = Quantity.parse(f"1000000{'k' if unit == 'K' else unit}").milli_value
+    return float(number) * scale / 1e9
+
+
+def parse_times(cells: list[str]) -> list[float]:
+    """Unix seconds. A time without a zone is in UTC."""
+    if cells and all(map(_SPREADSHEET_DAY.fullmatch, cells)):
+        raise BadCell(cells[0], "looks like a spreadsheet's day number: format the column as a date and time")
+    day_first = _day_comes_first(cells)
+    return [_time(cell, day_first) for cell in cells]
+
+
+def unix_seconds(number: float) -> float:
+    """From seconds, milliseconds, microseconds or nanoseconds, which lie too far apart to confuse."""
+    return number / next((scale for scale in (1e9, 1e6, 1e3) if number >= scale * 1e8), 1)
+
+
+def _time(cell: str, day_first: bool) -> float:
+    if _ROUNDED_BY_SPREADSHEET.fullmatch(cell):
+        raise BadCell(cell, "lost its last digits in a spreadsheet: format the column as whole numbers")
+    try:
+        grouped = re.fullmatch(r"[0-9]{1,3}(?:[,. \u00a0\u202f'][0-9]{3}){3,}", cell)
+        number = re.sub(r"\D", "", cell) if grouped else cell.replace(",", ".")
+        if _PLAIN_NUMBER.fullmatch(number) and not _COMPACT_DATE.fullmatch(number):
+            seconds = unix_seconds(float(number))
+        else:
+            moment = _moment(cell, day_first)
+            seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    except (ValueError, OverflowError):
+        seconds = math.nan
+    if not 0 <= seconds < LATEST_TIME:
+        raise BadCell(cell, "is not a time such as 2026-01-31T12:00:00Z or 1769860800")
+    return seconds
+
+
+def _moment(cell: str, day_first: bool) -> datetime:
+    def zone(name: str | None, offset: int | None) -> int | None:
+        if name and offset is None:
+            raise BadCell(
+                cell, f"names the zone {name}, which is ambiguous: use UTC or an offset such as +01:00"
+            )
+        return offset
+
+    if not cell.isdigit():
+        with suppress(ValueError):
+            return datetime.fromisoformat(cell)
+    day_first = day_first and bool(_DAY_AND_MONTH.match(cell))
+    return dateutil.parser.parse(cell, default=_NO_YEAR, dayfirst=day_first, tzinfos=zone)
+
+
+def _day_comes_first(cells: list[str]) -> bool:
+    dates = [(cell, int(m[1]), m[2], int(m[3])) for cell in cells if (m := _DAY_AND_MONTH.match(cell))]
+    day_first = next((cell for cell, first, _, _ in dates if first > 12), None)
+    month_first = next((cell for cell, _, _, second in dates if second > 12), None)
+    if day_first and month_first:
+        raise BadCell(month_first, f"has the month first, while {day_first!r} has the day first")
+    if day_first or month_first:
+        return bool(day_first)
+    for cell, first, mark, second in dates:
+        if mark != "." and first != second:
+            raise BadCell(cell, "could have the day or the month first: write dates as 2026-01-31")
+    return True

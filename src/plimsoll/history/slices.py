@@ -1,0 +1,162 @@
+"""Fetching a span of history in slices that the server accepts."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+from plimsoll.history import queries
+from plimsoll.history.prometheus import Answer, Overloaded, Prometheus, Refused
+from plimsoll.history.queries import Scope
+from plimsoll.history.recording import Labels, Recording, Samples, Table, tabulate
+from plimsoll.model.owners import Ref, owner_ref
+from plimsoll.model.units import HOUR, Resource
+
+_LAST_CHARACTERS = "0123456789abcdefghijklmnopqrstuvwxyz"
+_KINDS_BY_LABEL = {
+    "replicaset": "ReplicaSet",
+    "job_name": "Job",
+    "replicationcontroller": "ReplicationController",
+    # Last, because the series above may carry the name of kube-state-metrics' own pod.
+    "pod": "Pod",
+}
+# Keeps one answer near a million points, or 35 MB.
+_SERIES_HOURS_PER_SLICE = 80_000
+PAUSE_AFTER_REFUSAL = 0.25
+
+
+class _Size(NamedTuple):
+    hours: int
+    # Below an hour there is no time left to split, so pods are split by the last character of their names.
+    shards: int = 1
+
+
+_SIZES = (_Size(24), _Size(12), _Size(6), _Size(3), _Size(1), _Size(1, 3), _Size(1, 9), _Size(1, 36))
+
+
+class SliceReader:
+    """Remembers a refusal, so that later slices start at a size that works."""
+
+    def __init__(self, prometheus: Prometheus, scope: Scope, series_count: int) -> None:
+        self._prometheus = prometheus
+        self._scope = scope
+        self._lists_series = True
+        fitting = (
+            level
+            for level, size in enumerate(_SIZES)
+            if series_count * size.hours / size.shards <= _SERIES_HOURS_PER_SLICE
+        )
+        self._level = next(fitting, len(_SIZES) - 1)
+
+    async def read(self, start: int, end: int, endings: str = _LAST_CHARACTERS) -> Recording:
+        """`start` is on the hour."""
+        level = self._level
+        pieces = _cut(start, end, endings, _SIZES[level])
+        if len(pieces) > 1:
+            return Recording.merge([await self.read(*piece) for piece in pieces])
+        try:
+            scope = self._scope.with_pods_ending_in("" if endings == _LAST_CHARACTERS else endings)
+            return await self._read_slice(scope, start, end)
+        except Refused as refusal:
+            smaller = (
+                n for n in range(level + 1, len(_SIZES)) if len(_cut(start, end, endings, _SIZES[n])) > 1
+            )
+            next_level = next(smaller, None)
+            # A server that cannot answer for one hour is down, and more queries would not help it up.
+            if next_level is None or (isinstance(refusal, Overloaded) and _SIZES[next_level].shards > 1):
+                raise
+            self._level = max(self._level, next_level)
+        await asyncio.sleep(PAUSE_AFTER_REFUSAL)
+        return await self.read(start, end, endings)
+
+    async def _read_slice(self, scope: Scope, start: int, end: int) -> Recording:
+        # CPU goes first: it is the largest, so a slice that is too big wastes no other query.
+        cpu, complete = await self._cpu(scope, start, end, queries.CPU_WINDOW)
+        peaks = await self._hourly(partial(queries.memory_peaks, scope), start, end)
+        memory = tabulate(Resource.MEMORY, peaks.items)
+
+        if sparse := _lacking_cpu(memory, cpu):
+            slow_scope = scope.with_pods({key.pod for key in sparse})
+            slow, slow_complete = await self._cpu(slow_scope, start, end, queries.SLOW_CPU_WINDOW)
+            cpu |= {key: series for key, series in slow.items() if key in sparse}
+            complete &= slow_complete
+
+        state = await self._state(scope, start, end)
+        suspects = {labels.get("pod", "") for labels in state.items if "reason" in labels}
+        kills: Answer[Samples] = Answer([])
+        if suspects:
+            limits = partial(queries.limits_at_oom, scope.with_pods(suspects), from_state_metrics=True)
+            kills = await self._hourly(limits, start, end)
+        elif memory and not state.items:
+            kills = await self._hourly(
+                partial(queries.limits_at_oom, scope, from_state_metrics=False), start, end
+            )
+
+        complete &= peaks.complete and state.complete and kills.complete
+        return Recording(
+            start, end, cpu, memory, tabulate(Resource.MEMORY, kills.items), _owners(state.items), complete
+        )
+
+    async def _cpu(self, scope: Scope, start: int, end: int, window: int) -> tuple[Table, bool]:
+        answer = await self._prometheus.query_range(
+            queries.cpu_rates(scope, window), start, end, queries.CPU_STEP
+        )
+        return tabulate(Resource.CPU, answer.items), answer.complete
+
+    async def _hourly(self, promql: Callable[[int], str], start: int, end: int) -> Answer[Samples]:
+        """A result for each whole hour, and one for the hour under way."""
+        whole = await self._prometheus.query_range(promql(HOUR), start, end, HOUR)
+        if end % HOUR == 0:
+            return whole
+        rest = await self._prometheus.query(promql(end % HOUR), end)
+        return Answer(whole.items + rest.items, whole.complete and rest.complete)
+
+    async def _state(self, scope: Scope, start: int, end: int) -> Answer[Labels]:
+        selectors = queries.state_selectors(scope)
+        if self._lists_series:
+            try:
+                return await self._prometheus.series(selectors, start, end)
+            except Refused:
+                # Listing series reads only the index, but some servers restrict it.
+                self._lists_series = False
+        answer = await self._prometheus.query(queries.any_of(selectors, end - start), end)
+        return Answer([result.labels for result in answer.items], answer.complete)
+
+
+def _cut(start: int, end: int, endings: str, size: _Size) -> list[tuple[int, int, str]]:
+    width = len(_LAST_CHARACTERS) // size.shards
+    times = [*range(start, end, size.hours * HOUR), end]
+    return [
+        (a, b, endings[at : at + width]) for a, b in pairwise(times) for at in range(0, len(endings), width)
+    ]
+
+
+def _lacking_cpu(memory: Table, cpu: Table) -> Table:
+    """Containers with no CPU samples, or under half of those due, as when scrapes are minutes apart."""
+    return {
+        key: peaks
+        for key, peaks in memory.items()
+        if key not in cpu
+        or len(cpu[key]) < _hours_inside_runs(peaks.times.tolist()) * HOUR / queries.CPU_STEP / 2
+    }
+
+
+def _hours_inside_runs(times: list[int]) -> int:
+    """A pod may have run for only a moment of its first and last hours, so those do not count."""
+    return sum(after - before <= 2 * HOUR for before, after in zip(times, times[2:], strict=False))
+
+
+def _owners(series: list[Labels]) -> dict[Ref, Ref | None]:
+    owners: dict[Ref, Ref | None] = {}
+    for labels in series:
+        label = next((label for label in _KINDS_BY_LABEL if label in labels), None)
+        if label is None or "reason" in labels:
+            continue
+        child = Ref(labels.get("namespace", ""), _KINDS_BY_LABEL[label], labels[label])
+        kind, name = labels.get("owner_kind", "<none>"), labels.get("owner_name", "")
+        if kind != "<none>" and labels.get("owner_is_controller") != "false":
+            owners[child] = owner_ref(child.namespace, kind, name)
+        else:
+            owners.setdefault(child, None)
+    return owners

@@ -1,0 +1,1 @@
+"""Kubernetes objects and usage as plain values. No I/O, no clock."""

@@ -1,0 +1,224 @@
+"""Kubernetes objects, declaring only the fields that Plimsoll reads.
+
+Decoding drops everything else. That is what keeps environment values, command lines and annotations out
+of snapshots, so weigh any field added here as something that users will send to other people.
+"""
+
+from datetime import datetime
+from functools import lru_cache
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct, field
+
+from plimsoll.model.quantity import Quantity
+
+Quantities = dict[str, Quantity]
+Count = Annotated[int, Meta(ge=0, lt=2**31)]
+Percent = Annotated[int, Meta(gt=0, lt=2**31)]
+Time = Annotated[datetime, Meta(tz=True)]
+
+_LARGEST_QUANTITY = 2**63 - 1
+
+
+class Slim(Struct, frozen=True, omit_defaults=True, rename="camel", gc=False):
+    """Base of every object and part of one."""
+
+
+class OwnerReference(Slim, frozen=True):
+    kind: str
+    name: str
+    api_version: str = ""
+    controller: bool = False
+
+
+class Metadata(Slim, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    labels: dict[str, str] = {}
+    owner_references: tuple[OwnerReference, ...] = ()
+    creation_timestamp: Time | None = None
+    deletion_timestamp: Time | None = None
+
+    @property
+    def controller(self) -> OwnerReference | None:
+        return next((owner for owner in self.owner_references if owner.controller), None)
+
+
+class Requirements(Slim, frozen=True):
+    requests: Quantities = {}
+    limits: Quantities = {}
+
+    @property
+    def defaulted_requests(self) -> Quantities:
+        """A limit stands in for a missing request, as it does once a pod is created."""
+        return self.limits | self.requests
+
+
+class Container(Slim, frozen=True):
+    name: str
+    resources: Requirements = Requirements()
+    restart_policy: str = ""
+
+
+class PodSpec(Slim, frozen=True):
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: Requirements = Requirements()
+    overhead: Quantities = {}
+    restart_policy: str = "Always"
+    node_name: str = ""
+
+    @property
+    def sidecars(self) -> tuple[Container, ...]:
+        return tuple(container for container in self.init_containers if container.restart_policy == "Always")
+
+    @property
+    def long_running(self) -> tuple[Container, ...]:
+        """The containers that run for the pod's whole life."""
+        return self.containers + self.sidecars
+
+
+class Termination(Slim, frozen=True):
+    reason: str = ""
+    finished_at: Time | None = None
+
+
+class ContainerState(Slim, frozen=True):
+    terminated: Termination | None = None
+
+
+class ContainerStatus(Slim, frozen=True):
+    name: str
+    state: ContainerState = ContainerState()
+    last_state: ContainerState = ContainerState()
+
+
+class PodStatus(Slim, frozen=True):
+    phase: str = ""
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+
+
+class Object(Slim, frozen=True):
+    metadata: Metadata
+
+
+class Pod(Object, frozen=True):
+    spec: PodSpec
+    status: PodStatus = PodStatus()
+
+    @property
+    def active(self) -> bool:
+        return self.status.phase not in ("Succeeded", "Failed") and self.metadata.deletion_timestamp is None
+
+
+class PodTemplate(Slim, frozen=True):
+    metadata: Metadata = Metadata()
+    spec: PodSpec = PodSpec()
+
+
+class JobSpec(Slim, frozen=True):
+    template: PodTemplate | None = None
+
+
+class JobTemplate(Slim, frozen=True):
+    spec: JobSpec = JobSpec()
+
+
+class ControllerSpec(Slim, frozen=True):
+    replicas: Count | None = None
+    template: PodTemplate | None = None
+    job_template: JobTemplate | None = None
+
+
+class ControllerStatus(Slim, frozen=True):
+    desired_number_scheduled: Count | None = None
+
+
+class Controller(Object, frozen=True):
+    """Anything that owns pods, directly or not. Custom kinds may have no template."""
+
+    kind: str = ""
+    spec: ControllerSpec = ControllerSpec()
+    status: ControllerStatus = ControllerStatus()
+
+    @property
+    def template(self) -> PodTemplate | None:
+        template = self.spec.job_template.spec.template if self.spec.job_template else self.spec.template
+        return template if template and template.spec.containers else None
+
+
+class MetricTarget(Slim, frozen=True):
+    average_utilization: Percent | None = None
+
+
+class ResourceMetric(Slim, frozen=True):
+    name: str
+    target: MetricTarget = MetricTarget()
+    container: str | None = None
+
+
+class Metric(Slim, frozen=True):
+    resource: ResourceMetric | None = None
+    container_resource: ResourceMetric | None = None
+
+
+class AutoscalerSpec(Slim, frozen=True):
+    scale_target_ref: OwnerReference
+    metrics: tuple[Metric, ...] = ()
+    v1_cpu_target: Percent = field(default=80, name="targetCPUUtilizationPercentage")
+
+
+class Autoscaler(Object, frozen=True):
+    """A HorizontalPodAutoscaler, `autoscaling/v2` or `v1`."""
+
+    spec: AutoscalerSpec
+
+    @property
+    def resource_metrics(self) -> list[ResourceMetric]:
+        if not self.spec.metrics:
+            return [ResourceMetric("cpu", MetricTarget(self.spec.v1_cpu_target))]
+        return [
+            found for metric in self.spec.metrics if (found := metric.resource or metric.container_resource)
+        ]
+
+
+class NodeStatus(Slim, frozen=True):
+    allocatable: Quantities = {}
+
+
+class Node(Object, frozen=True):
+    status: NodeStatus = NodeStatus()
+
+
+class Service(Object, frozen=True):
+    class Spec(Slim, frozen=True):
+        class Port(Slim, frozen=True):
+            port: int
+            name: str = ""
+
+        ports: tuple[Port, ...] = ()
+
+    spec: Spec = Spec()
+
+
+class Cluster(Slim, frozen=True):
+    """The objects read from one cluster."""
+
+    pods: tuple[Pod, ...] = ()
+    controllers: tuple[Controller, ...] = ()
+    autoscalers: tuple[Autoscaler, ...] = ()
+    nodes: tuple[Node, ...] = ()
+
+
+def decode_quantity(_: type, value: Any) -> Quantity:
+    """msgspec's `dec_hook`. Manifests may hold bare numbers."""
+    return _resource_quantity(str(value))
+
+
+@lru_cache(maxsize=4096)
+def _resource_quantity(text: str) -> Quantity:
+    quantity = Quantity.parse(text.strip())
+    if not 0 <= quantity.value <= _LARGEST_QUANTITY:
+        raise ValueError(f"{text[:40]!r} is negative or too large for a resource")
+    return quantity

@@ -1,0 +1,119 @@
+"""The Scan document, for JSON and YAML. Fields may be added, and never removed or renamed."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+import yaml
+
+from plimsoll.model.units import HOUR, Resource
+from plimsoll.report.scan import Scan
+from plimsoll.sizing.advice import ContainerAdvice, Evidence, ResourceAdvice, WorkloadAdvice
+
+Document = dict[str, Any]
+
+
+def render_json(scan: Scan) -> str:
+    return msgspec.json.format(msgspec.json.encode(scan_document(scan)), indent=2).decode() + "\n"
+
+
+def render_yaml(scan: Scan) -> str:
+    plain = msgspec.json.decode(msgspec.json.encode(scan_document(scan)))
+    return yaml.dump(plain, Dumper=yaml.CSafeDumper, sort_keys=False, width=120)
+
+
+def scan_document(scan: Scan) -> Document:
+    history = scan.history
+    return {
+        "apiVersion": "plimsoll.dev/v1",
+        "kind": "Scan",
+        "warnings": list(scan.warnings),
+        "settings": {
+            r: {"limit": policy.limit, "headroom": policy.headroom} for r, policy in scan.policies.items()
+        },
+        "history": history.source
+        and {
+            "source": history.source,
+            "start": _time(history.start),
+            "end": _time(history.end),
+            "complete": history.complete,
+        },
+        "totals": {resource: _total(scan, resource) for resource in Resource},
+        "containers": [_container(workload, container) for workload, container in scan.containers()],
+    }
+
+
+def _total(scan: Scan, resource: Resource) -> Document:
+    now, advised = scan.totals.get(resource, (None, None))
+    return {"requested": _amount(resource, now), "advised": _amount(resource, advised)}
+
+
+def _container(advice: WorkloadAdvice, container: ContainerAdvice) -> Document:
+    namespace, kind, name = advice.workload.ref
+    return {
+        "namespace": namespace or None,
+        "kind": kind or None,
+        "workload": name,
+        "container": container.name or None,
+        "sidecar": container.is_sidecar,
+        "replicas": advice.workload.replicas,
+        "danger": container.gravest.is_danger,
+        **{resource: _resource(each) for resource, each in container.resources.items()},
+        "oomKills": [
+            {"time": _time(kill.time), "pod": kill.pod, "limit": kill.limit or None}
+            for kill in container.kills
+        ],
+        "qos": advice.qos and {"current": advice.qos[0], "advised": advice.qos[1]},
+        "hpa": [
+            {
+                "name": target.autoscaler,
+                "resource": target.resource,
+                "container": target.container,
+                "target": target.current,
+                "advisedTarget": target.advised,
+            }
+            for target in advice.targets
+            if target.container in (None, container.name)
+        ],
+        "notes": [{"reason": note.code, "message": note.message} for note in advice.notes],
+    }
+
+
+def _resource(advice: ResourceAdvice) -> Document:
+    resource, evidence, proposal = advice.resource, advice.evidence, advice.proposal
+    return {
+        "request": _amount(resource, advice.current.request),
+        "limit": _amount(resource, advice.current.limit),
+        "p95": evidence and evidence.p95,
+        "peak": evidence and evidence.peak,
+        "advice": proposal
+        and {
+            "request": _amount(resource, proposal.request.value),
+            "limit": _amount(resource, proposal.limit.value),
+        },
+        "reason": advice.reason,
+        "message": advice.message,
+        "rules": proposal and {"request": proposal.request.rule, "limit": proposal.limit.rule},
+        "coverage": evidence and _coverage(evidence) | {"enough": advice.doubt is None},
+    }
+
+
+def _coverage(evidence: Evidence) -> Document:
+    return {
+        "samples": evidence.samples,
+        "pods": evidence.pods,
+        "runs": evidence.runs,
+        "hours": round(evidence.covered_seconds / HOUR, 1),
+        "first": _time(evidence.first),
+        "last": _time(evidence.last),
+    }
+
+
+def _amount(resource: Resource, amount: float | None) -> float | None:
+    if amount is None:
+        return None
+    return round(amount, 3) if resource is Resource.CPU else round(amount)
+
+
+def _time(timestamp: int) -> str:
+    return f"{datetime.fromtimestamp(timestamp, UTC):%Y-%m-%dT%H:%M:%SZ}"

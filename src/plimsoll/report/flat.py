@@ -1,0 +1,84 @@
+"""A row for every container: CSV for spreadsheets, and `-o wide` for people."""
+
+import csv
+import io
+from typing import Any
+
+from rich.cells import cell_len
+
+from plimsoll.model.units import Resource
+from plimsoll.report.document import Document, scan_document
+from plimsoll.report.scan import Scan
+from plimsoll.report.text import printable, spreadsheet_text
+
+_NAMES = ("namespace", "kind", "workload", "container", "replicas")
+_AMOUNTS = ("request", "limit", "p95", "peak", "advised_request", "advised_limit")
+_PER_RESOURCE = (*_AMOUNTS, "hours", "hpa_target", "advised_hpa_target", "reason", "message")
+COLUMNS = (
+    *_NAMES,
+    *(f"{resource}_{column}" for resource in Resource for column in _PER_RESOURCE),
+    *("oom_kills", "qos", "advised_qos", "notes"),
+)
+
+
+def render_csv(scan: Scan, *, headers: bool) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, COLUMNS, lineterminator="\n")
+    if headers:
+        writer.writeheader()
+    for row in map(_row, scan_document(scan)["containers"]):
+        writer.writerow(
+            {name: spreadsheet_text(cell) if isinstance(cell, str) else cell for name, cell in row.items()}
+        )
+    return text.getvalue()
+
+
+def render_wide(scan: Scan, *, headers: bool) -> str:
+    rows = [_wide_row(_row(container)) for container in scan_document(scan)["containers"]]
+    lines = [list(row.values()) for row in rows]
+    if headers and rows:
+        lines.insert(0, list(rows[0]))
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    padded = (
+        [cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
+        for line in lines
+    )
+    return "".join("  ".join(line).rstrip() + "\n" for line in padded)
+
+
+def _row(container: Document) -> Document:
+    row = {name: container[name] for name in _NAMES}
+    for resource in Resource:
+        figures = container[resource]
+        advice = figures["advice"] or {}
+        target: Document = next((each for each in container["hpa"] if each["resource"] == resource), {})
+        figures |= {
+            "advised_request": advice.get("request"),
+            "advised_limit": advice.get("limit"),
+            "hours": (figures["coverage"] or {}).get("hours"),
+            "hpa_target": target.get("target"),
+            "advised_hpa_target": target.get("advisedTarget"),
+        }
+        row |= {f"{resource}_{column}": figures[column] for column in _PER_RESOURCE}
+    qos = container["qos"] or {}
+    notes = "; ".join(note["message"] for note in container["notes"])
+    return row | {
+        "oom_kills": len(container["oomKills"]),
+        "qos": qos.get("current"),
+        "advised_qos": qos.get("advised"),
+        "notes": notes,
+    }
+
+
+def _wide_row(row: Document) -> dict[str, str]:
+    def shown(cell: Any) -> str:
+        return "-" if cell in (None, "") else printable(str(cell))
+
+    cells = {name.upper(): shown(row[name]) for name in _NAMES}
+    for resource, prefix in (Resource.CPU, "CPU"), (Resource.MEMORY, "MEM"):
+        for column in _AMOUNTS:
+            amount = row[f"{resource}_{column}"]
+            title = f"{prefix}-{column.replace('advised', 'new').replace('_', '-').upper()}"
+            cells[title] = "-" if amount is None else resource.show(amount)
+        cells[f"{prefix}-REASON"] = row[f"{resource}_reason"]
+    return cells | {"HOURS": shown(row["memory_hours"]), "NOTES": shown(row["notes"])}

@@ -1,0 +1,18 @@
+"""Choices of output, apart from the renderers so that `--help` need not load those."""
+
+from enum import StrEnum
+
+
+class Output(StrEnum):
+    TABLE = "table"
+    WIDE = "wide"
+    JSON = "json"
+    YAML = "yaml"
+    CSV = "csv"
+
+
+class Order(StrEnum):
+    PRIORITY = "priority"
+    NAME = "name"
+    CPU = "cpu"
+    MEMORY = "memory"

@@ -1,0 +1,1 @@
+"""How big each container should be. No I/O, no clock."""

@@ -1,0 +1,173 @@
+"""Advice, and the codes that say why."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from plimsoll.model.pods import QoS
+from plimsoll.model.units import Resource
+from plimsoll.model.usage import OomKill
+from plimsoll.model.workloads import Workload
+
+
+class Reason(StrEnum):
+    """What matters most about one resource of one container. The gravest come first."""
+
+    OOM_KILLED = "OOMKilled"
+    NEAR_LIMIT = "NearLimit"
+    UNDERSIZED = "Undersized"
+    NO_REQUEST = "NoRequest"
+    OVERSIZED = "Oversized"
+    LIMIT_ONLY = "LimitOnly"
+    UNKNOWN_REQUEST = "UnknownRequest"
+    NO_HISTORY = "NoHistory"
+    IMPLAUSIBLE_HISTORY = "ImplausibleHistory"
+    PARTIAL_HISTORY = "PartialHistory"
+    THIN_HISTORY = "ThinHistory"
+    STALE_HISTORY = "StaleHistory"
+    RIGHT_SIZED = "RightSized"
+
+    @property
+    def rank(self) -> int:
+        return list(Reason).index(self)
+
+    @property
+    def is_danger(self) -> bool:
+        return self.rank < Reason.OVERSIZED.rank
+
+
+class Rule(StrEnum):
+    """What set a request or a limit."""
+
+    PERCENTILE = "Percentile"
+    MINIMUM = "Minimum"
+    CLOSE_ENOUGH = "CloseEnough"
+    NEVER_SHRINK = "NeverShrink"
+    OOM_KILL = "OOMKill"
+    PEAK = "PeakHeadroom"
+    REQUEST = "AtLeastRequest"
+    KEEP = "Keep"
+    RATIO = "Ratio"
+    NO_LIMIT = "NoLimit"
+    SCALING_POINT = "ScalingPoint"
+
+
+class NoteCode(StrEnum):
+    """What else to know before changing a workload."""
+
+    QOS_CHANGES = "QoSChanges"
+    HPA_TARGET = "HPATarget"
+    HPA_INACTIVE = "HPAInactive"
+    POD_LEVEL_RESOURCES = "PodLevelResources"
+    LARGER_THAN_NODES = "LargerThanNodes"
+    PODS_DIFFER = "PodsDiffer"
+
+
+class Note(NamedTuple):
+    code: NoteCode
+    message: str
+
+
+class Doubt(NamedTuple):
+    """Why history is not enough to shrink on."""
+
+    reason: Reason
+    message: str
+
+
+class Size(NamedTuple):
+    """Cores or bytes."""
+
+    request: float | None
+    limit: float | None
+
+
+class Figure(NamedTuple):
+    value: float
+    rule: Rule
+    why: str
+
+
+class Unlimited(NamedTuple):
+    rule: Rule
+    why: str
+    value: None = None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One resource of one container, pooled over its pods."""
+
+    samples: int
+    pods: int
+    first: int
+    last: int
+    covered_seconds: int
+    runs: int | None
+    p95: float
+    peak: float
+    peak_time: int
+    peak_pod: str
+
+
+@dataclass(frozen=True)
+class Proposal:
+    request: Figure
+    limit: Figure | Unlimited
+
+    @property
+    def size(self) -> Size:
+        return Size(self.request.value, self.limit.value)
+
+
+@dataclass(frozen=True)
+class ResourceAdvice:
+    resource: Resource
+    current: Size
+    evidence: Evidence | None
+    doubt: Doubt | None
+    proposal: Proposal | None
+    reason: Reason
+    message: str
+
+    @property
+    def outcome(self) -> Size:
+        return self.proposal.size if self.proposal else self.current
+
+
+@dataclass(frozen=True)
+class ContainerAdvice:
+    name: str
+    is_sidecar: bool
+    resources: dict[Resource, ResourceAdvice]
+    kills: tuple[OomKill, ...]
+
+    @property
+    def gravest(self) -> Reason:
+        return min((advice.reason for advice in self.resources.values()), key=lambda reason: reason.rank)
+
+
+@dataclass(frozen=True)
+class TargetAdvice:
+    """An HPA's utilisation target, in percent of requests."""
+
+    autoscaler: str
+    resource: Resource
+    container: str | None
+    current: int
+    advised: int
+
+
+@dataclass(frozen=True)
+class WorkloadAdvice:
+    workload: Workload
+    containers: tuple[ContainerAdvice, ...]
+    targets: tuple[TargetAdvice, ...]
+    qos: tuple[QoS, QoS] | None  # now and as advised; None without a manifest
+    # What all replicas reserve, now and as advised. A resource is absent if today's request is unknown.
+    reserved: dict[Resource, tuple[float, float]]
+    notes: tuple[Note, ...]
+
+    @property
+    def gravest(self) -> Reason:
+        return min((container.gravest for container in self.containers), key=lambda reason: reason.rank)

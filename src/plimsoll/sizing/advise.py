@@ -1,0 +1,120 @@
+"""Advice for whole workloads."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from plimsoll.model.objects import Container, Node, PodSpec, Quantities, Requirements
+from plimsoll.model.pods import effective_requests, qos_class
+from plimsoll.model.quantity import Quantity
+from plimsoll.model.units import Resource
+from plimsoll.model.usage import ContainerHistory, ContainerId, History
+from plimsoll.model.workloads import Workload
+from plimsoll.sizing.advice import ContainerAdvice, Proposal, ResourceAdvice, Size, WorkloadAdvice
+from plimsoll.sizing.autoscaling import advise_targets, leave_room_to_scale
+from plimsoll.sizing.evidence import weigh
+from plimsoll.sizing.notes import pod_notes
+from plimsoll.sizing.policy import ResourcePolicy
+from plimsoll.sizing.rules import Case, propose
+from plimsoll.sizing.verdict import judge
+
+Policies = Mapping[Resource, ResourcePolicy]
+_Proposals = Mapping[tuple[str, Resource], Proposal | None]
+
+
+def advise(
+    workloads: Sequence[Workload], history: History, nodes: Sequence[Node], policies: Policies
+) -> list[WorkloadAdvice]:
+    sizes = {
+        tuple(node.status.allocatable.get(r) for r in Resource): node.status.allocatable for node in nodes
+    }
+    return [_advise_workload(workload, history, list(sizes.values()), policies) for workload in workloads]
+
+
+def _advise_workload(
+    workload: Workload, history: History, node_sizes: Sequence[Quantities], policies: Policies
+) -> WorkloadAdvice:
+    cases = {
+        (container.name, resource): _case(workload, container, resource, history, policies[resource])
+        for container in workload.spec.long_running
+        for resource in Resource
+    }
+    proposals = {key: propose(case) for key, case in cases.items()}
+    targets, notes = advise_targets(workload, _resized(workload.spec, proposals))
+    for target in targets:
+        for (name, resource), case in cases.items():
+            if resource is target.resource and target.container in (None, name):
+                proposals[name, resource] = leave_room_to_scale(
+                    case, proposals[name, resource], target.advised
+                )
+
+    advised = _resized(workload.spec, proposals)
+    if workload.has_manifest:
+        notes += pod_notes(workload, advised, node_sizes)
+    containers = tuple(
+        ContainerAdvice(
+            container.name,
+            container in workload.spec.sidecars,
+            {r: _resource_advice(cases[container.name, r], proposals[container.name, r]) for r in Resource},
+            cases[container.name, Resource.MEMORY].kills,
+        )
+        for container in workload.spec.long_running
+    )
+    qos = (qos_class(workload.spec), qos_class(advised)) if workload.has_manifest else None
+    reserved = {
+        resource: (
+            _reserved(workload.spec, resource) * workload.replicas,
+            _reserved(advised, resource) * workload.replicas,
+        )
+        for resource in Resource
+        if workload.has_manifest
+        or all(each.resources[resource].current.request is not None for each in containers)
+    }
+    return WorkloadAdvice(workload, containers, tuple(targets), qos, reserved, tuple(notes))
+
+
+def _case(
+    workload: Workload, container: Container, resource: Resource, history: History, policy: ResourcePolicy
+) -> Case:
+    past = history.containers.get(ContainerId(workload.ref, container.name), ContainerHistory())
+    evidence, doubt = weigh(resource, past.usage[resource], workload, history)
+    request, limit = (
+        container.resources.defaulted_requests.get(resource),
+        container.resources.limits.get(resource),
+    )
+    # To the kubelet, a limit of zero is no limit.
+    current = Size(
+        None if request is None else resource.amount(request), resource.amount(limit) if limit else None
+    )
+    kills = tuple(past.kills) if resource is Resource.MEMORY else ()
+    return Case(resource, current, workload.has_manifest, evidence, doubt, kills, policy)
+
+
+def _resource_advice(case: Case, proposal: Proposal | None) -> ResourceAdvice:
+    return ResourceAdvice(
+        case.resource, case.current, case.evidence, case.doubt, proposal, *judge(case, proposal)
+    )
+
+
+def _resized(spec: PodSpec, proposals: _Proposals) -> PodSpec:
+    def resize(container: Container) -> Container:
+        requests: dict[str, Quantity] = container.resources.defaulted_requests
+        limits = dict(container.resources.limits)
+        for resource in Resource:
+            if proposal := proposals.get((container.name, resource)):
+                requests[resource] = resource.quantity(proposal.request.value)
+                limits.pop(resource, None)
+                if proposal.limit.value is not None:
+                    limits[resource] = resource.quantity(proposal.limit.value)
+        return replace(container, resources=Requirements(requests, limits))
+
+    return replace(
+        spec,
+        containers=tuple(map(resize, spec.containers)),
+        init_containers=tuple(map(resize, spec.init_containers)),
+    )
+
+
+def _reserved(spec: PodSpec, resource: Resource) -> float:
+    request = effective_requests(spec).get(resource)
+    return resource.amount(request) if request else 0

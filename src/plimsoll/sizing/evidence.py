@@ -1,0 +1,93 @@
+"""What a container's history shows, and whether it is enough to shrink on."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plimsoll.model.units import DAY, HOUR, KIB, Resource, counted, show_duration
+from plimsoll.model.usage import History, Series
+from plimsoll.model.workloads import Workload
+from plimsoll.sizing.advice import Doubt, Evidence, Reason
+
+ENOUGH_HISTORY = 7 * DAY
+# Scrapes get lost, and a week of history should not fail for a few hours of them.
+ENOUGH_COVERAGE = 0.9
+ENOUGH_DAYS_WITH_RUNS = 3
+STALE_AFTER = DAY
+# Even a sleeping shell uses more. Less than this is a file in the wrong unit, or a broken exporter.
+LEAST_PLAUSIBLE_MEMORY = 64 * KIB
+
+
+def weigh(
+    resource: Resource, pods: Mapping[str, Series], workload: Workload, history: History
+) -> tuple[Evidence | None, Doubt | None]:
+    if not pods:
+        return None, Doubt(Reason.NO_HISTORY, f"no {resource.label} samples")
+    times = np.unique(np.concatenate([series.times for series in pods.values()])).astype(np.int64)
+    values = np.concatenate([series.values for series in pods.values()])
+    peak_pod = max(sorted(pods), key=lambda pod: pods[pod].values.max())
+    starts = _run_starts(pods) if workload.runs_to_completion else None
+    span = _span(times)
+    evidence = Evidence(
+        samples=len(values),
+        pods=len(pods),
+        first=int(times[0]),
+        last=int(times[-1]),
+        covered_seconds=min(len(np.unique(times // HOUR)) * HOUR, span),
+        runs=None if starts is None else len(starts),
+        p95=_tidy(resource, float(np.percentile(values, 95))),
+        peak=_tidy(resource, float(values.max())),
+        peak_time=int(pods[peak_pod].times[pods[peak_pod].values.argmax()]),
+        peak_pod=peak_pod,
+    )
+
+    if resource is Resource.MEMORY and evidence.peak < LEAST_PLAUSIBLE_MEMORY:
+        message = f"a peak of {evidence.peak:,.0f} bytes is too little for a process; is the unit right?"
+        return evidence, Doubt(Reason.IMPLAUSIBLE_HISTORY, message)
+    if not history.complete:
+        return evidence, Doubt(Reason.PARTIAL_HISTORY, "the server left out part of the history")
+    if thin := _thinness(evidence, span, starts):
+        return evidence, Doubt(Reason.THIN_HISTORY, thin)
+    should_be_reporting = workload.has_manifest and workload.replicas > 0 and starts is None
+    if should_be_reporting and (age := history.end - evidence.last) > STALE_AFTER:
+        return evidence, Doubt(Reason.STALE_HISTORY, f"the last sample is {show_duration(age)} old")
+    return evidence, None
+
+
+def _tidy(resource: Resource, amount: float) -> float:
+    """Without the noise of single precision, and in whole bytes."""
+    return float(f"{amount:.7g}") if resource is Resource.CPU else int(np.ceil(amount))
+
+
+def _span(times: NDArray[np.int64]) -> int:
+    """First to last, plus the one interval that the last stands for."""
+    return int(times[-1] - times[0] + np.median(np.diff(times))) if len(times) > 1 else 0
+
+
+def _run_starts(pods: Mapping[str, Series]) -> NDArray[np.int64]:
+    """A run starts with a pod, or after a break for a source that does not name pods."""
+    starts = [
+        series.times[np.concatenate([[True], np.diff(series.times) > HOUR])] for series in pods.values()
+    ]
+    return np.sort(np.concatenate(starts)).astype(np.int64)
+
+
+def _thinness(evidence: Evidence, span: int, run_starts: NDArray[np.int64] | None) -> str | None:
+    # Memory comes in hourly peaks, so a span is only known to within an hour.
+    week, needed = ENOUGH_HISTORY - HOUR, show_duration(ENOUGH_HISTORY)
+    if span >= week and evidence.covered_seconds >= ENOUGH_COVERAGE * ENOUGH_HISTORY:
+        return None
+    if run_starts is None:
+        return f"{show_duration(evidence.covered_seconds)} of history, and shrinking needs {needed}"
+
+    # Seven daily runs span six days: the last stands for the pause after it too.
+    observed = evidence.last - evidence.first
+    pauses = np.diff(run_starts)
+    pause = np.median(pauses[pauses > HOUR]) if (pauses > HOUR).any() else HOUR
+    if observed + pause >= week and len(np.unique(run_starts // DAY)) >= ENOUGH_DAYS_WITH_RUNS:
+        return None
+    return (
+        f"{counted(len(run_starts), 'run')} in {show_duration(observed)}, and shrinking needs "
+        f"runs on {ENOUGH_DAYS_WITH_RUNS} days over a period of {needed}"
+    )

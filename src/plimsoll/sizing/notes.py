@@ -1,0 +1,71 @@
+"""What advice for containers means for the pod around them."""
+
+from collections.abc import Iterator, Sequence
+
+from plimsoll.model.objects import PodSpec, Quantities
+from plimsoll.model.pods import container_requests, effective_requests, pod_level_requests, qos_class
+from plimsoll.model.units import Resource
+from plimsoll.model.workloads import Workload
+from plimsoll.sizing.advice import Note, NoteCode
+
+
+def pod_notes(workload: Workload, advised: PodSpec, node_sizes: Sequence[Quantities]) -> Iterator[Note]:
+    before, after = qos_class(workload.spec), qos_class(advised)
+    if before != after:
+        yield Note(NoteCode.QOS_CHANGES, f"the QoS class would change from {before} to {after}")
+    yield from _pod_level_notes(advised)
+    if node_sizes and _fits(workload.spec, node_sizes) and not _fits(advised, node_sizes):
+        requests = effective_requests(advised)
+        size = " and ".join(
+            f"{r.show(r.amount(requests[r]))} of {r.label}" for r in Resource if r in requests
+        )
+        yield Note(NoteCode.LARGER_THAN_NODES, f"no node is large enough for a pod with {size}")
+    if differing := _pods_that_differ(workload):
+        yield Note(
+            NoteCode.PODS_DIFFER, f"{differing} of its running pods are sized differently from the template"
+        )
+
+
+def _pod_level_notes(advised: PodSpec) -> Iterator[Note]:
+    for resource in Resource:
+        if (budget := advised.resources.requests.get(resource)) and (
+            needed := container_requests(advised).get(resource)
+        ):
+            have, need = (resource.show(resource.amount(amount)) for amount in (budget, needed))
+            if needed != budget:
+                action = f"raise it to {need}" if needed > budget else f"its containers will request {need}"
+                message = (
+                    f"the pod itself requests {have} of {resource.label}, which is what is reserved: {action}"
+                )
+                yield Note(NoteCode.POD_LEVEL_RESOURCES, message)
+        if ceiling := advised.resources.limits.get(resource):
+            limits = [
+                limit for each in advised.long_running if (limit := each.resources.limits.get(resource))
+            ]
+            if (needed := max([*limits, pod_level_requests(advised)[resource]])) > ceiling:
+                have, need = (resource.show(resource.amount(amount)) for amount in (ceiling, needed))
+                message = (
+                    f"the pod itself is limited to {have} of {resource.label}: raise that to {need} or more"
+                )
+                yield Note(NoteCode.POD_LEVEL_RESOURCES, message)
+
+
+def _fits(spec: PodSpec, node_sizes: Sequence[Quantities]) -> bool:
+    requests = {name: amount for name, amount in effective_requests(spec).items() if name in tuple(Resource)}
+    return any(
+        all(amount <= size.get(name, amount) for name, amount in requests.items()) for size in node_sizes
+    )
+
+
+def _pods_that_differ(workload: Workload) -> int:
+    """As during a rollout, or where a VPA or an in-place resize has changed them."""
+    stated = {each.name: each.resources for each in workload.spec.long_running}
+    return sum(
+        any(
+            (each.resources.defaulted_requests, each.resources.limits) != (own.defaulted_requests, own.limits)
+            for each in pod.spec.long_running
+            if (own := stated.get(each.name))
+        )
+        for pod in workload.pods
+        if pod.active
+    )

@@ -1,0 +1,225 @@
+"""HTTP reads with verified TLS, timeouts and backoff, for the API server and for Prometheus."""
+
+import asyncio
+import base64
+import random
+import ssl
+import tempfile
+import urllib.request
+from collections.abc import Callable, Coroutine, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import aiohttp
+from yarl import URL
+
+from plimsoll.errors import PlimsollError
+
+Pairs = Sequence[tuple[str, str]]
+Result = TypeVar("Result")
+
+BACKOFF_SECONDS: Sequence[float] = (0.25, 0.5, 1, 2, 4)
+_LONGEST_RETRY_AFTER = 60
+_CONNECT_SECONDS = 10
+
+
+class Unreachable(PlimsollError):
+    """No connection could be made."""
+
+
+class NoAnswer(PlimsollError):
+    """The server took the request, then timed out or hung up."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    body: bytes
+    retry_after: float = 0
+
+
+@dataclass(frozen=True)
+class Identity:
+    """Whom to trust and who we are. Kept out of `repr`, so that it cannot reach a log."""
+
+    tls: ssl.SSLContext | None = field(default=None, repr=False)
+    headers: Pairs = field(default=(), repr=False)
+
+    def __post_init__(self) -> None:
+        for name, value in self.headers:
+            if not (name + value).isprintable():
+                raise PlimsollError(
+                    f"the value for the header {name!r} holds a line break or control character"
+                )
+
+
+def is_transient(reply: Reply) -> bool:
+    return reply.status in (429, 500, 502, 503)
+
+
+def is_local(url: URL) -> bool:
+    return url.host in ("localhost", "127.0.0.1", "::1")
+
+
+def basic_auth(user: str, password: str) -> tuple[str, str]:
+    return "Authorization", "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
+
+
+def bearer_auth(token: str) -> tuple[str, str]:
+    return "Authorization", f"Bearer {token.strip()}"
+
+
+def parse_url(text: str, what: str) -> URL:
+    try:
+        url = URL(text.strip())
+    except ValueError:
+        url = URL()
+    if url.scheme not in ("http", "https") or not url.host:
+        # The text may hold a password, so it is not repeated.
+        raise PlimsollError(f"{what} must be a URL that starts with http:// or https://")
+    return url
+
+
+def tls_context(
+    ca: bytes | None = None,
+    certificate: bytes | None = None,
+    key: bytes | None = None,
+    *,
+    verify: bool = True,
+) -> ssl.SSLContext:
+    """From PEM text. A CA replaces the system's, and `key` may be part of `certificate`."""
+    try:
+        context = ssl.create_default_context(cadata=ca.decode("ascii", "ignore") if ca else None)
+    except (ssl.SSLError, ValueError):
+        raise PlimsollError("the certificate authority is not a PEM certificate") from None
+    # Python 3.13 demands extensions that many cluster CAs lack and that Go does not ask for.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    if not verify:
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+    if certificate:
+        # OpenSSL reads keys from files only. This one is private and lives for one call.
+        with tempfile.TemporaryDirectory() as folder:
+            chain = Path(folder, "client.pem")
+            chain.write_bytes(certificate + b"\n" + (key or b""))
+            try:
+                context.load_cert_chain(chain, password="")
+            except ssl.SSLError:
+                raise PlimsollError(
+                    "the client certificate and key are not a matching, unencrypted PEM pair"
+                ) from None
+    return context
+
+
+class Server:
+    """One base URL. Redirects are not followed, so credentials reach this server and no other."""
+
+    def __init__(
+        self, url: URL, *, name: str, timeout: float, proxy: URL | None = None, tls_name: str | None = None
+    ) -> None:
+        self.url = url.with_user(None).with_query(None).with_fragment(None)
+        self.label = f"{name} at {str(self.url).rstrip('/')}"
+        self._query = url.query
+        self._timeout = aiohttp.ClientTimeout(total=timeout, sock_connect=min(timeout, _CONNECT_SECONDS))
+        self._proxy = proxy or _proxy_from_environment(url)
+        self._tls_name = tls_name if url.scheme == "https" else None
+        self._has_answered = False
+
+    async def __aenter__(self) -> Self:
+        # Compressing doubles the CPU that Prometheus spends on our queries, which only a network repays.
+        encoding = "identity" if is_local(self.url) else "gzip"
+        self._session = aiohttp.ClientSession(
+            timeout=self._timeout,
+            headers={"User-Agent": "plimsoll", "Accept": "application/json", "Accept-Encoding": encoding},
+            cookie_jar=aiohttp.DummyCookieJar(),
+            read_bufsize=2**20,
+        )
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def request(
+        self,
+        path: str,
+        query: Pairs,
+        identity: Identity,
+        *,
+        form: dict[str, str] | None = None,
+        retry_if: Callable[[Reply], bool] = is_transient,
+    ) -> Reply:
+        """GET, or POST if there is a form. A server that never answered is not waited for."""
+        url = (self.url / path if path else self.url).with_query([*self._query.items(), *query])
+        for pause in BACKOFF_SECONDS:
+            asked_to_wait = 0.0
+            try:
+                reply = await self._send(url, identity, form)
+                if not retry_if(reply):
+                    return reply
+                asked_to_wait = reply.retry_after
+            except (Unreachable, NoAnswer) as error:
+                never_connected = isinstance(error, Unreachable) and not self._has_answered
+                if never_connected or isinstance(error.__cause__, TimeoutError):
+                    raise
+            await asyncio.sleep(max(pause * random.uniform(1, 1.25), asked_to_wait))
+        return await self._send(url, identity, form)
+
+    async def _send(self, url: URL, identity: Identity, form: dict[str, str] | None) -> Reply:
+        try:
+            async with self._session.request(
+                "POST" if form else "GET",
+                url,
+                data=form,
+                headers=identity.headers,
+                ssl=identity.tls or True,
+                server_hostname=self._tls_name,
+                proxy=self._proxy,
+                allow_redirects=False,
+            ) as response:
+                self._has_answered = True
+                wait = response.headers.get("Retry-After", "")
+                seconds = min(int(wait), _LONGEST_RETRY_AFTER) if wait.isdecimal() else 0
+                return Reply(response.status, await response.read(), seconds)
+        except aiohttp.ClientConnectorCertificateError as error:
+            cause = getattr(error.certificate_error, "verify_message", "invalid certificate")
+            raise PlimsollError(f"the TLS certificate of {self.label} is not trusted: {cause}") from None
+        except aiohttp.ClientSSLError as error:
+            raise PlimsollError(f"TLS with {self.label} failed: {error.os_error}") from None
+        except aiohttp.ClientConnectorError as error:
+            refused = isinstance(error.os_error, ConnectionRefusedError)
+            cause = "connection refused" if refused else error.os_error.strerror or error.os_error
+            raise Unreachable(
+                f"cannot reach {self.label}{' through its proxy' * bool(self._proxy)}: {cause}"
+            ) from None
+        except aiohttp.ConnectionTimeoutError:
+            raise Unreachable(f"cannot reach {self.label}: the connection timed out") from None
+        except aiohttp.ClientHttpProxyError as error:
+            raise Unreachable(f"cannot reach {self.label}: its proxy answered HTTP {error.status}") from None
+        except aiohttp.ClientResponseError:
+            raise PlimsollError(f"{self.label} does not answer in HTTP") from None
+        except TimeoutError as error:
+            raise NoAnswer(f"{self.label} did not answer within {self._timeout.total:g} s") from error
+        except aiohttp.ClientError as error:
+            if "CERTIFICATE" in str(error) or "ALERT" in str(error):
+                raise PlimsollError(f"{self.label} wants a client certificate that it trusts") from None
+            raise NoAnswer(f"{self.label} closed the connection before it had answered") from None
+
+
+async def gather_or_cancel(jobs: Iterable[Coroutine[Any, Any, Result]]) -> list[Result]:
+    """Run jobs together. The first to fail stops the rest, and its error is the one raised."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(job) for job in jobs]
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+    return [task.result() for task in tasks]
+
+
+def _proxy_from_environment(url: URL) -> URL | None:
+    """aiohttp's `trust_env` would do this, but would also send credentials from `.netrc`."""
+    proxy = urllib.request.getproxies().get(url.scheme)
+    if not proxy or is_local(url) or urllib.request.proxy_bypass(url.host or ""):
+        return None
+    return parse_url(proxy if "://" in proxy else f"http://{proxy}", f"{url.scheme.upper()}_PROXY")
