@@ -4,7 +4,7 @@ import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import BinaryIO, Generic, TypeVar
+from typing import BinaryIO, TypeVar
 
 import msgspec
 import numpy as np
@@ -30,14 +30,15 @@ class Format(msgspec.Struct, frozen=True):
     version: int
 
 
-class _Header(Format, Generic[Content], frozen=True):
-    content: Content
+class _Header(Format, frozen=True):
+    content: msgspec.Raw = msgspec.Raw(b"null")
 
 
 def write_archive(
     path: Path, form: Format, content: object, series: Mapping[Resource, Sequence[Series]], *, compress: bool
 ) -> None:
-    members = {HEADER: msgspec.json.encode(_Header(form.kind, form.version, content), enc_hook=str)}
+    header = _Header(form.kind, form.version, msgspec.Raw(msgspec.json.encode(content, enc_hook=str)))
+    members = {HEADER: msgspec.json.encode(header)}
     for resource in Resource:
         times = np.concatenate([np.zeros(1, TIME_TYPE), *(each.times for each in series[resource])])
         members[f"{resource}.lengths"] = np.array(
@@ -61,7 +62,7 @@ def read_archive(
                 raise Damaged(f"unpacks to more than the limit of {MAX_UNPACKED_BYTES // GIB} GiB")
             if HEADER not in archive.namelist():
                 raise Damaged(f"is a zip file, but not a Plimsoll {form.kind}")
-            header = msgspec.json.decode(archive.read(HEADER), type=_Header[msgspec.Raw])
+            header = msgspec.json.decode(archive.read(HEADER), type=_Header)
             if (header.kind, header.version) != (form.kind, form.version):
                 raise Damaged(
                     f"is a {header.kind} of version {header.version}, "

@@ -17,7 +17,7 @@ def snapshot(
 ) -> None:
     """Save objects and history for use elsewhere.
 
-    Read it with: plimsoll scan --from PATH. It holds no Secret, annotation, environment value or command line.
+    The file holds no Secret, annotation, environment value or command line. To use it: scan --from PATH
     """
     from plimsoll.collect.snapshot import check_destination, write_snapshot
 
@@ -27,4 +27,4 @@ def snapshot(
         raise PlimsollError(f"nothing to save: {'; '.join(seen.warnings) or 'no workloads'}")
     write_snapshot(path, seen)
     warn(seen.warnings)
-    tell(f"Saved {counted(len(seen.workloads), 'workload')} to {path} ({path.stat().st_size / 1e6:.1f} MB)")
+    tell(f"Saved {counted(len(seen.workloads), 'workload')} to {path} ({path.stat().st_size / 1e3:,.0f} kB)")

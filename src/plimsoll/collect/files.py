@@ -1,6 +1,7 @@
 """A cluster's objects from manifests, or from what `kubectl get -o yaml|json` wrote."""
 
 import codecs
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -16,6 +17,7 @@ from plimsoll.model.objects import Cluster, Controller, Node, Object, Pod
 from plimsoll.model.owners import Ref, ref_of
 
 _SUFFIXES = (".yaml", ".yml", ".json")
+_BETWEEN_JSON_DOCUMENTS = re.compile(rb"\}\r?\n\s*\{")
 
 
 class _Head(msgspec.Struct, rename="camel"):
@@ -99,17 +101,18 @@ def _documents(name: str, data: bytes) -> list[msgspec.Raw]:
             f"{name} is a snapshot or another zip file, which cannot be combined with other files"
         )
     data = data.removeprefix(codecs.BOM_UTF8)
-    if data[:4096].lstrip().startswith((b"{", b"[")):
-        try:
-            documents = [msgspec.json.decode(data, type=msgspec.Raw)]
-        except (msgspec.DecodeError, RecursionError) as error:
-            cause = "the file is truncated" if "truncated" in str(error) else error
-            raise PlimsollError(f"{name} is not valid JSON: {cause}") from None
-        is_array = data[:4096].lstrip().startswith(b"[")
-        return msgspec.json.decode(data, type=list[msgspec.Raw]) if is_array else documents
-    return [
-        msgspec.Raw(msgspec.json.encode(found)) for found in load_yaml(data, name) if isinstance(found, dict)
-    ]
+    opening = data[:4096].lstrip()[:1]
+    if opening not in (b"{", b"["):
+        documents = load_yaml(data, name)
+        return [msgspec.Raw(msgspec.json.encode(each)) for each in documents if isinstance(each, dict)]
+    try:
+        # `kubectl get -o json >> file` leaves several documents in one file.
+        array = data if opening == b"[" else b"[%b]" % _BETWEEN_JSON_DOCUMENTS.sub(b"},{", data)
+        return msgspec.json.decode(array, type=list[msgspec.Raw])
+    except RecursionError:
+        raise PlimsollError(f"{name} is nested too deeply") from None
+    except msgspec.DecodeError as error:
+        raise PlimsollError(f"{name} is truncated, or is not valid JSON ({error})") from None
 
 
 def _head(name: str, raw: msgspec.Raw) -> _Head:

@@ -81,6 +81,12 @@ class SliceReader:
             slow, slow_complete = await self._cpu(slow_scope, start, end, queries.SLOW_CPU_WINDOW)
             cpu |= {key: series for key, series in slow.items() if key in sparse}
             complete &= slow_complete
+        if end % HOUR and (newest := {key.pod for key in memory.keys() - cpu.keys()}):
+            # These may have started since the last step.
+            answer = await self._prometheus.query(
+                queries.cpu_rates(scope.with_pods(newest), queries.CPU_WINDOW), end
+            )
+            cpu = tabulate(Resource.CPU, answer.items) | cpu
 
         state = await self._state(scope, start, end)
         suspects = {labels.get("pod", "") for labels in state.items if "reason" in labels}

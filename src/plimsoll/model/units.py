@@ -57,10 +57,11 @@ def parse_duration(text: str) -> int:
 
 
 def show_duration(seconds: float) -> str:
+    """Never more than a sample or two above the truth, so that 6.9 days cannot read as a week."""
     for unit, size in ("day", DAY), ("hour", HOUR):
         if seconds >= size:
-            return counted(math.floor(seconds / size * 10) / 10, unit)
-    return counted(int(seconds // MINUTE), "minute")
+            return counted(math.floor(seconds / size * 10 + 0.1) / 10, unit)
+    return "under an hour"
 
 
 def show_time(timestamp: int) -> str:

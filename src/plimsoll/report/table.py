@@ -115,8 +115,8 @@ def _remarks(container: ContainerAdvice) -> dict[str, str]:
     has_samples = any(each.evidence for each in container.resources.values())
     for each in container.resources.values():
         if each.reason.is_danger:
-            remarks[f"{each.reason}: {each.message}"] = "red"
-        elif each.doubt:
+            remarks[f"{each.reason}: {each.finding}"] = "red"
+        if each.doubt:
             remarks[f"{each.doubt.reason}: {each.doubt.message if has_samples else 'no samples'}"] = "dim"
     cpu = container.resources[Resource.CPU]
     if cpu.outcome.limit != cpu.current.limit:
@@ -151,8 +151,6 @@ def _totals(scan: Scan, width: int) -> Iterator[Text]:
         [counted(len(containers), "container"), *(f"{n:,} {what}" for what, n in sorted(counts.items()))]
     )
     if scan.history.source:
-        summary += (
-            f". Looked at {show_duration(scan.history.end - scan.history.start)} of {scan.history.source}"
-        )
+        summary += f". Looked back {show_duration(scan.history.end - scan.history.start)}"
     yield wrapped(f"{summary}.", width, first="")
     yield Text("--explain WORKLOAD shows the evidence behind any figure.", "dim")

@@ -105,6 +105,9 @@ class Evidence:
     covered_seconds: int
     runs: int | None
     p95: float
+    # What a request has to cover, and what to call it.
+    demand: float
+    demand_name: str
     peak: float
     peak_time: int
     peak_pod: str
@@ -128,7 +131,13 @@ class ResourceAdvice:
     doubt: Doubt | None
     proposal: Proposal | None
     reason: Reason
-    message: str
+    finding: str
+
+    @property
+    def message(self) -> str:
+        if self.doubt and self.doubt.reason is not self.reason:
+            return f"{self.finding}; {self.doubt.message}"
+        return self.finding
 
     @property
     def outcome(self) -> Size:

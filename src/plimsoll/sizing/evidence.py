@@ -24,19 +24,27 @@ def weigh(
 ) -> tuple[Evidence | None, Doubt | None]:
     if not pods:
         return None, Doubt(Reason.NO_HISTORY, f"no {resource.label} samples")
-    times = np.unique(np.concatenate([series.times for series in pods.values()])).astype(np.int64)
+    every_time = np.concatenate([series.times for series in pods.values()]).astype(np.int64)
+    times = _distinct(every_time)
     values = np.concatenate([series.values for series in pods.values()])
     peak_pod = max(sorted(pods), key=lambda pod: pods[pod].values.max())
     starts = _run_starts(pods) if workload.runs_to_completion else None
     span = _span(times)
+    p95 = _tidy(resource, float(np.percentile(values, 95)))
+    demand, demand_name = p95, "p95"
+    # Memory cannot be throttled, so a peak that comes every night matters however short it is.
+    if resource is Resource.MEMORY and (daily := _usual_daily_peak(every_time, values)) > p95:
+        demand, demand_name = _tidy(resource, daily), "usual daily peak"
     evidence = Evidence(
         samples=len(values),
         pods=len(pods),
         first=int(times[0]),
         last=int(times[-1]),
-        covered_seconds=min(len(np.unique(times // HOUR)) * HOUR, span),
+        covered_seconds=min(len(_distinct(times // HOUR)) * HOUR, span),
         runs=None if starts is None else len(starts),
-        p95=_tidy(resource, float(np.percentile(values, 95))),
+        p95=p95,
+        demand=demand,
+        demand_name=demand_name,
         peak=_tidy(resource, float(values.max())),
         peak_time=int(pods[peak_pod].times[pods[peak_pod].values.argmax()]),
         peak_pod=peak_pod,
@@ -58,6 +66,20 @@ def weigh(
 def _tidy(resource: Resource, amount: float) -> float:
     """Without the noise of single precision, and in whole bytes."""
     return float(f"{amount:.7g}") if resource is Resource.CPU else int(np.ceil(amount))
+
+
+def _distinct(numbers: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Several times faster than `np.unique` on runs that are already in order."""
+    ordered = np.sort(numbers, kind="stable")
+    return ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])]
+
+
+def _usual_daily_peak(times: NDArray[np.int64], values: NDArray[np.float64]) -> float:
+    """The peak that nine days in ten stay under."""
+    days = (times.max() - times) // DAY
+    peaks = np.full(days.max() + 1, -1.0)
+    np.maximum.at(peaks, days, values)
+    return float(np.percentile(peaks[peaks >= 0], 90))
 
 
 def _span(times: NDArray[np.int64]) -> int:
@@ -85,7 +107,7 @@ def _thinness(evidence: Evidence, span: int, run_starts: NDArray[np.int64] | Non
     observed = evidence.last - evidence.first
     pauses = np.diff(run_starts)
     pause = np.median(pauses[pauses > HOUR]) if (pauses > HOUR).any() else HOUR
-    if observed + pause >= week and len(np.unique(run_starts // DAY)) >= ENOUGH_DAYS_WITH_RUNS:
+    if observed + pause >= week and len(_distinct(run_starts // DAY)) >= ENOUGH_DAYS_WITH_RUNS:
         return None
     return (
         f"{counted(len(run_starts), 'run')} in {show_duration(observed)}, and shrinking needs "

@@ -7,5 +7,5 @@ MARGIN = 0.15
 
 
 def wanted_request(resource: Resource, evidence: Evidence) -> Figure:
-    why = f"p95 of {resource.show(evidence.p95)} plus {MARGIN:.0%}"
-    return Figure(resource.round_up(evidence.p95 * (1 + MARGIN)), Rule.PERCENTILE, why)
+    why = f"{evidence.demand_name} of {resource.show(evidence.demand)} plus {MARGIN:.0%}"
+    return Figure(resource.round_up(evidence.demand * (1 + MARGIN)), Rule.PERCENTILE, why)

@@ -13,6 +13,7 @@ LEAST_RAISE_AFTER_OOM = 0.25
 NOT_WORTH_CHANGING = 0.1
 # Fewer than an hour's worth may be nothing but start-up.
 CPU_SAMPLES_TO_GROW = 10
+_TOO_LITTLE_KNOWN = "not lowered on this history"
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def _request(case: Case) -> Figure | None:
     resource, current = case.resource, case.current.request
     floors = []
     if case.doubt and current is not None:
-        floors.append(Figure(current, Rule.NEVER_SHRINK, f"not lowered: {case.doubt.message}"))
+        floors.append(Figure(current, Rule.NEVER_SHRINK, _TOO_LITTLE_KNOWN))
     if case.kills and current:
         reached = min(current, case.killing_limit or current)
         floors.append(Figure(reached, Rule.OOM_KILL, "size that it had when OOM-killed"))
@@ -84,7 +85,7 @@ def _request(case: Case) -> Figure | None:
         return _highest(floors) if floors else None
     request = _highest([*floors, wanted_request(resource, case.usable), _minimum(resource, current)])
     # The margin is room to grow into. Using some of it is no reason to change.
-    return _held(request, current, floors, least=case.usable.p95)
+    return _held(request, current, floors, least=case.usable.demand)
 
 
 def _limit(case: Case, request: float) -> Figure | Unlimited:
@@ -96,13 +97,9 @@ def _limit(case: Case, request: float) -> Figure | Unlimited:
         floors.insert(0, _peak_with_headroom(case, case.usable))
         return _held(_highest([*floors, _minimum(case.resource, current)]), current, floors)
 
-    rule, why = (
-        (Rule.NEVER_SHRINK, f"not lowered: {case.doubt.message}")
-        if case.doubt
-        else (Rule.KEEP, "kept as it is")
-    )
+    rule, why = (Rule.NEVER_SHRINK, _TOO_LITTLE_KNOWN) if case.doubt else (Rule.KEEP, "kept as it is")
     if not current:
-        return Unlimited(rule, "none is set, and none is added")
+        return Unlimited(rule, "left unset")
     if case.ratio and request != case.current.request:
         scaled = case.resource.round_up(request * case.ratio)
         return _highest([Figure(scaled, Rule.RATIO, f"{case.ratio:.3g} times the request, as now"), *floors])

@@ -10,8 +10,7 @@ NEAR_LIMIT = 0.9
 def judge(case: Case, proposal: Proposal | None) -> tuple[Reason, str]:
     if proposal is None and case.doubt and not _still_being_killed(case):
         return case.doubt
-    reason, message = _finding(case, proposal)
-    return reason, f"{message} ({case.doubt.message})" if case.doubt else message
+    return _finding(case, proposal)
 
 
 def _still_being_killed(case: Case) -> bool:
@@ -32,23 +31,23 @@ def _finding(case: Case, proposal: Proposal | None) -> tuple[Reason, str]:
             if limit
             else "with no limit, so its node or pod ran out"
         )
-        return Reason.OOM_KILLED, f"OOM-killed {where}"
+        return Reason.OOM_KILLED, f"killed {where}"
 
     if evidence and limit:
         name, level = ("peak", evidence.peak) if case.resource is Resource.MEMORY else ("p95", evidence.p95)
         if level >= NEAR_LIMIT * limit:
-            return Reason.NEAR_LIMIT, f"{label} {name} of {show(level)} is {level / limit:.0%} of the limit"
+            return Reason.NEAR_LIMIT, f"{name} of {show(level)} {label} is {level / limit:.0%} of the limit"
 
     if evidence:
-        used = f"{label} p95 of {show(evidence.p95)}"
+        used = f"{evidence.demand_name} of {show(evidence.demand)} {label}"
         if request is None and not case.has_manifest:
             return Reason.UNKNOWN_REQUEST, f"{used}; the file does not give today's request"
         if not request:
             return Reason.NO_REQUEST, f"{used}, and nothing is requested"
-        share = f"{used} is {evidence.p95 / request:.0%} of the request"
+        share = f"{used} is {evidence.demand / request:.0%} of the request"
         if proposal.request.value < request:
             return Reason.OVERSIZED, share
-        if proposal.request.value > request and evidence.p95 > request:
+        if proposal.request.value > request and evidence.demand > request:
             return Reason.UNDERSIZED, share
         if proposal.request.value == request and (proposal.limit.value == limit or not case.has_manifest):
             return Reason.RIGHT_SIZED, share

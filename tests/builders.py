@@ -1,0 +1,41 @@
+"""Model values for tests of the decision layers."""
+
+import json
+
+import numpy as np
+
+from plimsoll.collect.files import parse_cluster
+from plimsoll.model.units import DAY, Resource
+from plimsoll.model.usage import ContainerHistory, ContainerId, History, Series
+from plimsoll.model.workloads import find_workloads
+from plimsoll.sizing.advise import advise
+from plimsoll.sizing.policy import DEFAULT_CPU, DEFAULT_MEMORY
+
+NOW = 1_800_000_000 // DAY * DAY
+
+
+def cluster_of(*objects):
+    return parse_cluster([("test", json.dumps(objects).encode())], "default")[0]
+
+
+def recent(days, step=300):
+    return np.arange(NOW - round(days * DAY) + step, NOW + 1, step)
+
+
+def used(cpu=None, memory=None, times=None, kills=()):
+    """One pod's history. Amounts are constant, or one for each time."""
+    times = recent(8) if times is None else times
+    history = ContainerHistory(kills=list(kills))
+    for resource, amounts in (Resource.CPU, cpu), (Resource.MEMORY, memory):
+        if amounts is not None:
+            history.usage[resource]["pod"] = Series.of(resource, times, np.broadcast_to(amounts, len(times)))
+    return history
+
+
+def advice_for(objects, histories, *, cpu=DEFAULT_CPU, memory=DEFAULT_MEMORY, complete=True):
+    """For the one workload among `objects`. `histories` are by container name."""
+    cluster = cluster_of(*objects)
+    (workload,) = find_workloads(cluster)
+    containers = {ContainerId(workload.ref, name): history for name, history in histories.items()}
+    history = History(NOW - 30 * DAY, NOW, containers, "a test", complete)
+    return advise([workload], history, cluster.nodes, {Resource.CPU: cpu, Resource.MEMORY: memory})[0]

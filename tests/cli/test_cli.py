@@ -1,0 +1,102 @@
+import os
+import pty
+import re
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from plimsoll.collect import observe
+from plimsoll.sizing.advice import NoteCode, Reason, Rule
+
+ROOT = Path(__file__).parents[2]
+PROGRAM = Path(sys.executable).with_name("plimsoll")
+
+
+def imported_by(*arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "plimsoll", *arguments]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    return {line.rpartition("|")[2].strip() for line in log.splitlines()}
+
+
+def test_a_command_imports_only_what_it_needs():
+    assert imported_by("--help") & {"typer", "numpy", "aiohttp", "pyarrow", "msgspec", "yaml", "rich"} == {
+        "typer"
+    }
+    assert imported_by("scan", "--demo") & {"numpy", "aiohttp", "pyarrow"} == {"numpy"}
+
+
+def test_the_readme_shows_the_demos_real_output():
+    output = subprocess.run(
+        [PROGRAM, "scan", "--demo"], capture_output=True, encoding="utf-8", check=True
+    ).stdout
+    assert f"$ make demo\n{output}" in (ROOT / "README.md").read_text(encoding="utf-8")
+
+
+def test_the_manual_names_every_code_and_flag(plimsoll):
+    manual = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
+    flags = set(re.findall(r"--[a-z-]+[a-z]", plimsoll("scan", "--help").out)) - {"--help"}
+    assert [word for word in [*Reason, *Rule, *NoteCode, *flags] if f"`{word}" not in manual] == []
+
+
+def test_a_terminal_gets_colour_and_a_closed_pipe_no_traceback():
+    ours, theirs = pty.openpty()
+    environment = {name: value for name, value in os.environ.items() if name != "NO_COLOR"} | {
+        "TERM": "xterm"
+    }
+    with subprocess.Popen([PROGRAM, "scan", "--demo"], stdout=theirs, env=environment):
+        os.close(theirs)
+        shown = b""
+        with suppress(OSError):
+            while part := os.read(ours, 4096):
+                shown += part
+    os.close(ours)
+    assert b"\x1b[1;31mDANGERS" in shown
+
+    reader, writer = os.pipe()
+    os.close(reader)
+    finished = subprocess.run([PROGRAM, "scan", "--demo"], stdout=writer, stderr=subprocess.PIPE, check=False)
+    os.close(writer)
+    assert (finished.returncode, finished.stderr) == (0, b"")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("sacn", "No such command"),
+        ("scan --demo --bogus", "--bogus"),
+        ("scan --demo -o xml", "xml"),
+        ("scan --demo --history 14", "not a duration"),
+        ("scan --demo --history 5m", "1h to 400d"),
+        ("scan --demo -l a==b==c", "not a label selector"),
+        ("scan --demo -n ../x", "not a namespace"),
+        ("scan --demo --memory-headroom 0.2", "such as 25%"),
+        ("scan --demo --memory-headroom=-5%", "such as 25%"),
+        ("scan --demo --from x", "cannot be used together"),
+        ("scan --usage x --prometheus-url y", "cannot be used together"),
+        ("scan --prometheus-token s3cret", "needs --prometheus-url"),
+        ("scan --prometheus-url x --prometheus-header s3cret", "NAME: VALUE"),
+        ("scan --from absent", "cannot read absent"),
+        ("scan --usage absent", "cannot read absent"),
+        ("snapshot", "PATH"),
+    ],
+)
+def test_bad_arguments_get_one_line(plimsoll, arguments, message):
+    error = plimsoll(*arguments.split()).error
+    assert message in error
+    assert "s3cret" not in error
+
+
+def test_policy_flags_reach_the_advice(scan):
+    flags = "--cpu-limit", "headroom", "--cpu-headroom", "100", "--memory-limit", "none"
+    (search,) = scan("--demo", "--explain", "search", *flags)["containers"]
+    assert search["cpu"]["advice"]["limit"] == pytest.approx(2 * search["cpu"]["peak"])
+    assert search["memory"]["advice"]["limit"] is None
+
+
+def test_a_crash_is_an_error_and_not_a_negative_answer(plimsoll, monkeypatch):
+    monkeypatch.delenv("PLIMSOLL_DEBUG")
+    monkeypatch.setattr(observe, "demo_snapshot", lambda: 1 / 0)
+    assert "internal error, ZeroDivisionError" in plimsoll("scan", "--demo").error

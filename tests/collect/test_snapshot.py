@@ -1,0 +1,91 @@
+import json
+import random
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from plimsoll.archive import MAGIC
+from plimsoll.collect.snapshot import demo_snapshot
+
+VERSION_1 = Path(__file__).with_name("version-1.snapshot")
+
+
+@pytest.fixture
+def saved(plimsoll, tmp_path):
+    assert plimsoll("snapshot", tmp_path / "saved", "--demo").code == 0
+    return tmp_path / "saved"
+
+
+def test_a_snapshot_of_a_snapshot_is_the_same(scan, saved):
+    assert scan("--from", saved) == scan("--demo")
+
+
+def test_a_narrowed_snapshot_holds_only_its_workloads(plimsoll, scan, tmp_path):
+    plimsoll("snapshot", tmp_path / "web", "--demo", "-n", "shop", "-l", "app=web")
+    assert scan("--from", tmp_path / "web") == scan("--demo", "-n", "shop", "-l", "app=web")
+    assert b"postgres" not in zipfile.ZipFile(tmp_path / "web").read("header.json")
+
+
+def test_a_usage_file_alone_can_be_saved(plimsoll, scan, tmp_path):
+    (tmp_path / "u.csv").write_text("workload,timestamp,cpu,memory,cpu_request\nweb,1700000000,0.5,1e8,2\n")
+    plimsoll("snapshot", tmp_path / "u", "--usage", tmp_path / "u.csv")
+    assert scan("--from", tmp_path / "u") == scan("--usage", tmp_path / "u.csv")
+
+
+def test_history_trims_a_snapshot(scan):
+    assert not any(
+        each["cpu"]["coverage"]["enough"] for each in scan("--demo", "--history", "3d")["containers"]
+    )
+
+
+def test_version_1_opens_whole(scan):
+    """Never regenerate this file: it stands for those that users have kept."""
+    (cart,) = scan("--from", VERSION_1)["containers"]
+    assert (cart["workload"], cart["replicas"], len(cart["oomKills"])) == ("cart", 3, 6)
+    assert (cart["cpu"]["request"], cart["cpu"]["peak"], cart["cpu"]["coverage"]["samples"]) == (
+        0.5,
+        0.167,
+        11820,
+    )
+    assert (cart["memory"]["limit"], cart["memory"]["peak"]) == (512 * 2**20, 509 * 2**20)
+
+
+def test_a_later_version_asks_for_an_upgrade(plimsoll, tmp_path):
+    with zipfile.ZipFile(tmp_path / "new", "w") as archive:
+        archive.writestr("header.json", json.dumps({"kind": "snapshot", "version": 2}))
+    assert "upgrade" in plimsoll("scan", "--from", tmp_path / "new").error
+
+
+def test_damage_is_an_error_and_never_another_result(plimsoll, tmp_path):
+    data, chance = VERSION_1.read_bytes(), random.Random(1)
+    expected = plimsoll("scan", "--from", VERSION_1).out
+    for _ in range(150):
+        at = chance.choice([chance.randrange(len(MAGIC), len(data)), len(data) - chance.randrange(1, 500)])
+        (tmp_path / "cut").write_bytes(data[:at])
+        assert "truncated" in plimsoll("scan", "--from", tmp_path / "cut").error
+        (tmp_path / "flipped").write_bytes(
+            data[:at] + bytes([data[at] ^ 1 << chance.randrange(8)]) + data[at + 1 :]
+        )
+        outcome = plimsoll("scan", "--from", tmp_path / "flipped")
+        assert outcome.out == expected or "flipped" in outcome.error
+
+
+def test_only_a_snapshot_is_overwritten(plimsoll, saved, tmp_path):
+    assert plimsoll("snapshot", saved, "--demo").code == 0
+    (tmp_path / "notes").write_text("mine")
+    assert "is not a snapshot" in plimsoll("snapshot", tmp_path / "notes", "--demo").error
+    assert (tmp_path / "notes").read_text() == "mine"
+    assert "no folder" in plimsoll("snapshot", tmp_path / "absent" / "s", "--demo").error
+
+
+def test_a_failed_or_empty_read_leaves_the_old_snapshot(plimsoll, saved):
+    before = saved.read_bytes()
+    assert "no kubeconfig" in plimsoll("snapshot", saved).error
+    assert "nothing to save" in plimsoll("snapshot", saved, "--demo", "-n", "typo").error
+    assert saved.read_bytes() == before
+
+
+def test_the_demo_has_nodes_that_hold_its_pods():
+    cluster = demo_snapshot().cluster
+    assert {pod.spec.node_name for pod in cluster.pods} == {node.metadata.name for node in cluster.nodes}

@@ -1,0 +1,121 @@
+import json
+import os
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import yaml
+from hypothesis import settings
+
+from plimsoll import transport
+from plimsoll.cli.main import run
+from plimsoll.history import slices
+from tests.lab.apiserver import ApiServer
+from tests.lab.fleet import Fleet
+from tests.lab.prometheus import Prometheus
+from tests.lab.relays import Relay
+
+SHARED = Path(__file__).parents[2] / "shared"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
+settings.load_profile("seeded")
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def document(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+    @property
+    def error(self):
+        """The one line that bad input gets, after any progress."""
+        lines = [line for line in self.err.splitlines() if not line.startswith("Reading history")]
+        assert (self.code, self.out, len(lines)) == (2, "", 1), self
+        return lines[0]
+
+
+@pytest.fixture(autouse=True)
+def _isolated(tmp_path, monkeypatch):
+    """No test sees the user's cluster, cache or proxy, or waits out a real backoff."""
+    for name in list(os.environ):
+        if name.upper().endswith("_PROXY") or name.startswith(("KUBE", "PLIMSOLL_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "no-kubeconfig"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("PLIMSOLL_DEBUG", "1")
+    monkeypatch.setattr(transport, "BACKOFF_SECONDS", [0.001] * len(transport.BACKOFF_SECONDS))
+    monkeypatch.setattr(slices, "PAUSE_AFTER_REFUSAL", 0)
+
+
+@pytest.fixture
+def plimsoll(capsys):
+    def call(*arguments):
+        code = run([str(argument) for argument in arguments])
+        return Outcome(code, *capsys.readouterr())
+
+    return call
+
+
+@pytest.fixture
+def scan(plimsoll):
+    return lambda *arguments: plimsoll("scan", "-o", "json", *arguments).document
+
+
+@pytest.fixture
+def manifest_file(tmp_path):
+    def write(*objects):
+        path = tmp_path / "objects.yaml"
+        path.write_text(yaml.safe_dump_all(objects))
+        return path
+
+    return write
+
+
+@pytest.fixture
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("third-party data is not part of the project, and ../shared is absent")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def api(tmp_path_factory):
+    server = ApiServer(tmp_path_factory.mktemp("api"))
+    yield server
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def fleet_prometheus(tmp_path_factory):
+    server = Prometheus(tmp_path_factory.mktemp("prometheus"))
+    yield server
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def fleet(api, fleet_prometheus):
+    return Fleet(workloads=22, days=8, seed=1, scrape_interval=60).install(api, fleet_prometheus)
+
+
+@pytest.fixture
+def started():
+    """Stops whatever it is given when the test ends."""
+    with ExitStack() as stack:
+        yield lambda server: (stack.callback(server.stop), server)[1]
+
+
+@pytest.fixture
+def new_prometheus(started, tmp_path_factory):
+    return lambda *flags: started(Prometheus(tmp_path_factory.mktemp("prometheus"), *flags))
+
+
+@pytest.fixture
+def relay(started):
+    return lambda *arguments, **options: started(Relay(*arguments, **options))

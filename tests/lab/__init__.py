@@ -1,0 +1,1 @@
+"""Real servers on loopback, and a synthetic fleet to fill them with."""

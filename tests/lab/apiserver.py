@@ -1,0 +1,182 @@
+"""A real etcd and kube-apiserver."""
+
+import base64
+import http.client
+import json
+import ssl
+
+import trustme
+import yaml
+
+from tests.lab.process import Process, eventually, free_port
+from tests.lab.relays import Tunnel
+
+ADMIN_TOKEN = "admin-token-5f1c0a"
+# Shaped like a JWT that expires in 2100, which is all that a client can check.
+OIDC_TOKEN = "e30." + base64.urlsafe_b64encode(b'{"exp":4102444800}').decode().rstrip("=") + ".c2ln"
+TLS_NAME = "api.plimsoll.test"
+_PLURALS = {"Endpoints": "endpoints"}
+
+
+def encoded(blob):
+    return base64.b64encode(blob.bytes()).decode()
+
+
+class ApiServer:
+    """Requests that it proxies to pods go through `pod_network`, which stands in for a cluster's network."""
+
+    def __init__(self, folder):
+        self.folder, self.port, self.ca = folder, free_port(), trustme.CA()
+        self.url = f"https://127.0.0.1:{self.port}"
+        self.pod_network = Tunnel(unix_socket=True)
+        self._write_settings()
+        etcd, peers = f"http://127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}"
+        self._etcd = Process(
+            "etcd",
+            folder,
+            f"--data-dir={folder}/etcd",
+            "--unsafe-no-fsync",
+            f"--listen-client-urls={etcd}",
+            f"--advertise-client-urls={etcd}",
+            f"--listen-peer-urls={peers}",
+        )
+        self._server = Process(
+            "kube-apiserver",
+            folder,
+            f"--etcd-servers={etcd}",
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            f"--secure-port={self.port}",
+            f"--tls-cert-file={folder}/server.pem",
+            f"--tls-private-key-file={folder}/server.pem",
+            f"--client-ca-file={folder}/ca.pem",
+            f"--token-auth-file={folder}/tokens.csv",
+            "--authorization-mode=RBAC",
+            f"--service-account-key-file={folder}/signing.pem",
+            f"--service-account-signing-key-file={folder}/signing.pem",
+            "--service-account-issuer=https://plimsoll.test",
+            "--service-cluster-ip-range=198.51.100.0/24",
+            "--endpoint-reconciler-type=none",
+            "--disable-admission-plugins=ServiceAccount",
+            f"--egress-selector-config-file={folder}/egress.yaml",
+        )
+        self.tls = ssl.create_default_context(cafile=folder / "ca.pem")
+        try:
+            self._server.wait_until(lambda: self.request("GET", "/readyz")[0] == 200)
+        except BaseException:
+            self.stop()
+            raise
+        self.kubeconfig = self.write_kubeconfig(folder / "kubeconfig")
+
+    def _write_settings(self):
+        self.ca.cert_pem.write_to_path(self.folder / "ca.pem")
+        self.ca.issue_cert("127.0.0.1", TLS_NAME).private_key_and_cert_chain_pem.write_to_path(
+            self.folder / "server.pem"
+        )
+        trustme.CA(key_type=trustme.KeyType.RSA).private_key_pem.write_to_path(self.folder / "signing.pem")
+        (self.folder / "tokens.csv").write_text(
+            f"{ADMIN_TOKEN},admin,admin,system:masters\n{OIDC_TOKEN},oidc,oidc,system:masters\n"
+        )
+        connection = {
+            "proxyProtocol": "HTTPConnect",
+            "transport": {"uds": {"udsName": self.pod_network.address}},
+        }
+        egress = {
+            "apiVersion": "apiserver.k8s.io/v1beta1",
+            "kind": "EgressSelectorConfiguration",
+            "egressSelections": [{"name": "cluster", "connection": connection}],
+        }
+        (self.folder / "egress.yaml").write_text(yaml.safe_dump(egress))
+
+    def stop(self):
+        self._server.stop()
+        self._etcd.stop()
+        self.pod_network.stop()
+
+    def write_kubeconfig(self, path, user=None, cluster=None, namespace=None):
+        entry = {"server": self.url, "certificate-authority-data": encoded(self.ca.cert_pem)} | (
+            cluster or {}
+        )
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "lab",
+            "clusters": [{"name": "lab", "cluster": entry}],
+            "users": [{"name": "me", "user": {"token": ADMIN_TOKEN} if user is None else user}],
+            "contexts": [
+                {"name": "lab", "context": {"cluster": "lab", "user": "me", "namespace": namespace}}
+            ],
+        }
+        path.write_text(yaml.safe_dump(config))
+        return path
+
+    def request(self, method, path, body=None):
+        connection = http.client.HTTPSConnection("127.0.0.1", self.port, context=self.tls, timeout=60)
+        media = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"Authorization": f"Bearer {ADMIN_TOKEN}", "Content-Type": media}
+        try:
+            connection.request(method, path, body and json.dumps(body), headers)
+            reply = connection.getresponse()
+            return reply.status, reply.read()
+        finally:
+            connection.close()
+
+    def call(self, method, path, body=None):
+        status, text = self.request(method, path, body)
+        assert status < 300, text
+        return json.loads(text)
+
+    def create(self, *objects):
+        """With their status, and returning the last as stored."""
+        for item in objects:
+            version, namespace = item["apiVersion"], item["metadata"].get("namespace")
+            path = "/".join(
+                [
+                    f"/apis/{version}" if "/" in version else f"/api/{version}",
+                    *(["namespaces", namespace] if namespace else []),
+                    _PLURALS.get(item["kind"], item["kind"].lower() + "s"),
+                ]
+            )
+            stored = self.call("POST", path, item)
+            if "status" in item:
+                self.call("PATCH", f"{path}/{item['metadata']['name']}/status", {"status": item["status"]})
+        return stored
+
+    def allow(self, user, resources, namespace=None, verb="list"):
+        """Grant a verb, and wait until the authoriser knows."""
+        scope = "Role" if namespace else "ClusterRole"
+        name = f"{user}-{verb}-{resources[0].replace('/', '-')}".replace("*", "all")
+        head = {
+            "apiVersion": "rbac.authorization.k8s.io/v1",
+            "metadata": {"name": name, "namespace": namespace},
+        }
+        rules = [{"apiGroups": ["*"], "resources": resources, "verbs": [verb]}]
+        binding = {"roleRef": {"kind": scope, "name": name}, "subjects": [{"kind": "User", "name": user}]}
+        self.create(head | {"kind": scope, "rules": rules}, head | binding | {"kind": f"{scope}Binding"})
+        resource, _, subresource = resources[0].partition("/")
+        attributes = {"namespace": namespace, "verb": verb, "resource": resource, "subresource": subresource}
+        review = {"spec": {"user": user, "resourceAttributes": attributes}}
+        path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+        eventually(lambda: self.call("POST", path, review)["status"]["allowed"])
+
+    def define(self, group, kind):
+        """A custom resource that accepts any content."""
+        plural = kind.lower() + "s"
+        schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+        spec = {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
+        }
+        metadata = {"name": f"{plural}.{group}"}
+        self.create(
+            {
+                "apiVersion": "apiextensions.k8s.io/v1",
+                "kind": "CustomResourceDefinition",
+                "metadata": metadata,
+                "spec": spec,
+            }
+        )
+        eventually(lambda: plural.encode() in self.request("GET", f"/apis/{group}/v1")[1])
+        eventually(lambda: self.request("GET", f"/apis/{group}/v1/{plural}")[0] == 200)

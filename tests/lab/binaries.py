@@ -1,0 +1,33 @@
+"""etcd, kube-apiserver and Prometheus, fetched from conda-forge into `.tools` on first use."""
+
+import asyncio
+import sys
+from pathlib import Path
+
+PREFIX = Path(__file__).parents[2] / ".tools"
+PACKAGES = ["kubernetes-server=1.34.3", "etcd>=3.4", "prometheus>=2.34"]
+
+
+def binary(name):
+    install()
+    return PREFIX / "bin" / name
+
+
+def install():
+    stamp = PREFIX / "packages.txt"
+    if stamp.exists() and stamp.read_text().split() == PACKAGES:
+        return
+    print(f"Fetching {', '.join(PACKAGES)} into {PREFIX.name}", file=sys.stderr)
+    asyncio.run(_fetch())
+    stamp.write_text("\n".join(PACKAGES))
+
+
+async def _fetch():
+    import rattler
+
+    records = await rattler.solve(["conda-forge"], PACKAGES, virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(records, PREFIX, show_progress=False)
+
+
+if __name__ == "__main__":
+    install()

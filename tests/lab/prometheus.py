@@ -1,0 +1,77 @@
+"""A real Prometheus, filled through remote write."""
+
+import http.client
+
+import numpy as np
+import pyarrow as pa
+
+from tests.lab.process import Process, free_port
+
+# A protobuf Sample. Every time from 1971 to 2109 is a varint of six bytes, so all have one size.
+_SAMPLE = np.dtype([("head", "S3"), ("value", "<f8"), ("tag", "u1"), ("time", "u1", 6)])
+_BATCH_BYTES = 8 * 2**20
+
+
+class Prometheus:
+    def __init__(self, folder, *flags):
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self._process = Process(
+            "prometheus",
+            folder,
+            "--config.file=/dev/null",
+            f"--web.listen-address=127.0.0.1:{self.port}",
+            f"--storage.tsdb.path={folder}/tsdb",
+            "--web.enable-remote-write-receiver",
+            # Prometheus accepts samples as old as half a block.
+            "--storage.tsdb.min-block-duration=100d",
+            "--storage.tsdb.max-block-duration=100d",
+            "--storage.tsdb.retention.time=1y",
+            *flags,
+        )
+        self._process.wait_until(lambda: self._request("GET", "/-/ready")[0] == 200)
+
+    def stop(self):
+        self._process.stop()
+
+    def write(self, series):
+        """`series` yields labels, Unix times in seconds, and values or one value for all."""
+        batch = bytearray()
+        for labels, times, values in series:
+            batch += _field(1, _time_series(labels, times, values))
+            if len(batch) > _BATCH_BYTES:
+                self._send(batch)
+                batch.clear()
+        self._send(batch)
+
+    def _send(self, batch):
+        status, text = self._request(
+            "POST", "/api/v1/write", pa.compress(bytes(batch), "snappy", asbytes=True)
+        )
+        assert status == 204, text
+
+    def _request(self, method, path, body=None):
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
+        try:
+            connection.request(method, path, body)
+            reply = connection.getresponse()
+            return reply.status, reply.read()
+        finally:
+            connection.close()
+
+
+def _time_series(labels, times, values):
+    samples = np.zeros(len(times), _SAMPLE)
+    samples["head"], samples["value"], samples["tag"] = b"\x12\x10\x09", values, 0x10
+    milliseconds = np.asarray(times, np.int64)[:, None] * 1000
+    samples["time"] = milliseconds >> np.arange(0, 42, 7) & 0x7F | [0x80] * 5 + [0]
+    pairs = (_field(1, name.encode()) + _field(2, value.encode()) for name, value in sorted(labels.items()))
+    return b"".join(_field(1, pair) for pair in pairs) + samples.tobytes()
+
+
+def _field(number, payload):
+    head, length = bytearray([number << 3 | 2]), len(payload)
+    while length > 0x7F:
+        head.append(length & 0x7F | 0x80)
+        length >>= 7
+    return bytes([*head, length]) + payload

@@ -1,0 +1,126 @@
+import pytest
+
+from plimsoll.model.owners import Ownership, Ref
+from plimsoll.model.workloads import find_workloads
+from tests.builders import cluster_of
+from tests.lab.manifests import autoscaler, container, controller, node, pod, pod_spec, resource, sidecar
+
+WEB = controller("Deployment", "web", replicas=3)
+WEB_SET = controller("ReplicaSet", "web-5d9c7b8f4", owner=WEB)
+NIGHTLY = controller("CronJob", "nightly")
+RUN = controller("Job", "nightly-29000000", owner=NIGHTLY)
+ROLLOUT = resource("Rollout", "canary", "shop", api_version="argoproj.io/v1alpha1")
+KAFKA = resource("Kafka", "bus", "shop", api_version="example.com/v1")
+POD_SET = resource("PodSet", "bus-brokers", "shop", api_version="example.com/v1", owner=KAFKA)
+
+
+def tops(*objects):
+    return [(each.ref.kind, each.ref.name, each.replicas) for each in find_workloads(cluster_of(*objects))]
+
+
+@pytest.mark.parametrize(
+    ("objects", "expected"),
+    [
+        pytest.param([WEB, WEB_SET, pod("p", owner=WEB_SET)], [("Deployment", "web", 3)], id="deployment"),
+        pytest.param([WEB, pod("p", owner=WEB_SET)], [("Deployment", "web", 3)], id="replicaset-unreadable"),
+        pytest.param(
+            [pod("p", owner=WEB_SET, labels={"pod-template-hash": "5d9c7b8f4"})],
+            [("Deployment", "web", 1)],
+            id="pods-alone",
+        ),
+        pytest.param(
+            [NIGHTLY, RUN, pod("p", owner=RUN, phase="Succeeded")], [("CronJob", "nightly", 0)], id="cronjob"
+        ),
+        pytest.param([controller("Job", "once")], [("Job", "once", 0)], id="job"),
+        pytest.param([pod("bare")], [("Pod", "bare", 1)], id="bare-pod"),
+        pytest.param([pod("etcd-n1", owner=node("n1"))], [("Pod", "etcd-n1", 1)], id="static-pod"),
+        pytest.param(
+            [
+                canary := controller("ReplicaSet", "c-1", owner=ROLLOUT),
+                pod("a", owner=canary),
+                pod("b", owner=canary),
+            ],
+            [("Rollout", "canary", 2)],
+            id="rollout",
+        ),
+        pytest.param(
+            [KAFKA, POD_SET, pod("p", owner=POD_SET)], [("Kafka", "bus", 1)], id="two-custom-levels"
+        ),
+        pytest.param(
+            [controller("StatefulSet", "s", owner=KAFKA, replicas=5)], [("Kafka", "bus", 5)], id="operator"
+        ),
+        pytest.param(
+            [controller("StatefulSet", "broker", owner=KAFKA), controller("Deployment", "ui", owner=KAFKA)],
+            [("Deployment", "ui", 1), ("StatefulSet", "broker", 1)],
+            id="operator-with-several-roles",
+        ),
+        pytest.param(
+            [controller("Deployment", "web", owner=WEB)], [("Deployment", "web", 1)], id="owns-itself"
+        ),
+    ],
+)
+def test_topmost_owner(objects, expected):
+    assert tops(*objects) == expected
+
+
+def test_an_hpa_on_an_operators_deployment_belongs_to_the_workload():
+    inner = controller("Deployment", "inner", owner=KAFKA)
+    (workload,) = find_workloads(cluster_of(inner, autoscaler(inner)))
+    assert (workload.ref.kind, len(workload.autoscalers)) == ("Kafka", 1)
+
+
+def test_pods_add_injected_containers_and_defaults_but_the_template_wins():
+    stated = controller("StatefulSet", "db", pod_spec(container("app", {"cpu": "2"})))
+    admitted = pod_spec(container("app", {"cpu": "1", "memory": "1Gi"}), initContainers=[sidecar("mesh")])
+    (workload,) = find_workloads(cluster_of(stated, pod("db-0", admitted, owner=stated)))
+    app, mesh = workload.spec.long_running
+    assert {name: str(amount) for name, amount in app.resources.requests.items()} == {
+        "cpu": "2",
+        "memory": "1Gi",
+    }
+    assert mesh.name == "mesh"
+
+
+def test_a_renamed_container_does_not_linger():
+    stated = controller("StatefulSet", "db", pod_spec(container("new")))
+    (workload,) = find_workloads(cluster_of(stated, pod("db-0", pod_spec(container("old")), owner=stated)))
+    assert [each.name for each in workload.spec.long_running] == ["new"]
+
+
+LONG = "a-very-long-name-that-leaves-no-room-for-a-whole-hash"
+NEIGHBOURS = [
+    *(controller("Deployment", name) for name in ("api", "api-worker", "db", LONG)),
+    *(
+        controller(kind, name)
+        for kind, name in [("StatefulSet", "db"), ("DaemonSet", "api-agent"), ("Job", "migrate")]
+    ),
+    NIGHTLY,
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("api-7d9f8b6c5-x2k4p", ("Deployment", "api")),
+        ("api-worker-7d9f8b6c5-x2k4p", ("Deployment", "api-worker")),
+        ("api-agent-x2k4p", ("DaemonSet", "api-agent")),
+        ("api-retired-x2k4p", None),
+        ("api-retired-7d9f8b6c5-x2k4p", None),
+        ("api-0", None),
+        ("db-12", ("StatefulSet", "db")),
+        ("db-7d9f8b6c5-x2k4p", ("Deployment", "db")),
+        ("nightly-29000060-x2k4p", ("CronJob", "nightly")),
+        ("nightly-29000060-3-x2k4p", ("CronJob", "nightly")),
+        ("migrate-3-x2k4p", ("Job", "migrate")),
+        (f"{LONG}-7d9f8b6c5"[:58] + "x2k4p", ("Deployment", LONG)),
+    ],
+)
+def test_a_deleted_pod_is_known_by_its_name(name, expected):
+    top = Ownership(cluster_of(*NEIGHBOURS)).top(Ref("shop", "Pod", name))
+    assert top[1:] == (expected or ("Pod", name))
+
+
+def test_recorded_owners_beat_names():
+    gone, bare = Ref("shop", "Pod", "api-7d9f8b6c5-x2k4p"), Ref("shop", "Pod", "db-0")
+    ownership = Ownership(cluster_of(*NEIGHBOURS), {gone: Ref("shop", "DaemonSet", "other"), bare: None})
+    assert (ownership.top(gone).name, ownership.top(bare)) == ("other", bare)

@@ -1,0 +1,205 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from plimsoll.model.units import DAY, GIB, HOUR, MIB, Resource
+from plimsoll.model.usage import OomKill
+from plimsoll.sizing.policy import LimitPolicy, ResourcePolicy
+from tests.builders import NOW, advice_for, recent, used
+from tests.lab.manifests import container, controller, pod_spec
+
+CPU, MEMORY = Resource
+
+
+def sized(resource, request, limit, history, policy=None, kind="Deployment", **options):
+    spec = pod_spec(
+        container("app", *({resource.value: side} if side is not None else None for side in (request, limit)))
+    )
+    if policy:
+        options[resource.value] = ResourcePolicy(LimitPolicy(policy))
+    return (
+        advice_for([controller(kind, "web", spec)], {"app": history}, **options)
+        .containers[0]
+        .resources[resource]
+    )
+
+
+def summary(advice):
+    figures = advice.proposal and tuple(each and advice.resource.show(each) for each in advice.proposal.size)
+    return advice.reason, figures
+
+
+def killed(limit):
+    return [OomKill(NOW - DAY, "pod", limit)]
+
+
+@pytest.mark.parametrize(
+    ("request_", "limit", "policy", "expected"),
+    [
+        pytest.param("1", None, None, ("Oversized", ("230m", None)), id="no-limit-stays-none"),
+        pytest.param("1", "2", None, ("Oversized", ("230m", "2")), id="limit-is-kept"),
+        pytest.param(None, "2", None, ("Oversized", ("230m", "2")), id="limit-stands-in-for-request"),
+        pytest.param("100m", "210m", None, ("NearLimit", ("230m", "230m")), id="limit-rises-to-request"),
+        pytest.param("199m", None, None, ("Undersized", ("230m", None)), id="one-short"),
+        pytest.param("200m", None, None, ("RightSized", ("200m", None)), id="just-covers"),
+        pytest.param("255m", None, None, ("RightSized", ("255m", None)), id="not-worth-lowering"),
+        pytest.param("256m", None, None, ("Oversized", ("230m", None)), id="worth-lowering"),
+        pytest.param(None, None, None, ("NoRequest", ("230m", None)), id="no-request"),
+        pytest.param("1", "2", "none", ("Oversized", ("230m", None)), id="none"),
+        pytest.param("230m", "2", "none", ("LimitOnly", ("230m", None)), id="only-the-limit"),
+        pytest.param("1", "2", "ratio", ("Oversized", ("230m", "460m")), id="ratio"),
+        pytest.param("1", None, "ratio", ("Oversized", ("230m", None)), id="ratio-without-limit"),
+        pytest.param("1", None, "headroom", ("Oversized", ("230m", "250m")), id="headroom"),
+    ],
+)
+def test_cpu_that_uses_200m(request_, limit, policy, expected):
+    assert summary(sized(CPU, request_, limit, used(cpu=0.2), policy)) == expected
+
+
+@pytest.mark.parametrize(
+    ("request_", "limit", "policy", "expected"),
+    [
+        pytest.param("1Gi", "1Gi", None, ("Oversized", ("115Mi", "500Mi")), id="headroom-over-the-spike"),
+        pytest.param("1Gi", None, None, ("Oversized", ("115Mi", "500Mi")), id="limit-is-added"),
+        pytest.param("115Mi", "540Mi", None, ("RightSized", ("115Mi", "540Mi")), id="close-enough"),
+        pytest.param(
+            "115Mi", "499Mi", None, ("LimitOnly", ("115Mi", "500Mi")), id="never-held-below-the-floor"
+        ),
+        pytest.param("1Gi", "1Gi", "keep", ("Oversized", ("115Mi", "1Gi")), id="keep"),
+        pytest.param(
+            "300Mi", "420Mi", "keep", ("NearLimit", ("115Mi", "500Mi")), id="keep-yields-to-the-peak"
+        ),
+        pytest.param("1Gi", "2Gi", "ratio", ("Oversized", ("250Mi", "500Mi")), id="ratio-yields-to-the-peak"),
+        pytest.param("1Gi", "1Gi", "none", ("Oversized", ("115Mi", None)), id="none"),
+    ],
+)
+def test_memory_of_100mi_with_one_sample_of_400mi(request_, limit, policy, expected):
+    times = recent(14)
+    memory = np.where(np.arange(len(times)) == 1000, 400 * MIB, 100 * MIB)
+    assert summary(sized(MEMORY, request_, limit, used(memory=memory, times=times), policy)) == expected
+
+
+def test_a_nightly_peak_sets_the_memory_request():
+    memory = np.where(recent(8) % DAY == 3 * HOUR, 400 * MIB, 100 * MIB)
+    assert summary(sized(MEMORY, "1Gi", "1Gi", used(memory=memory))) == ("Oversized", ("460Mi", "500Mi"))
+
+
+@pytest.mark.parametrize(
+    ("limit", "history", "expected"),
+    [
+        pytest.param(
+            "1Gi",
+            used(memory=100 * MIB, kills=killed(GIB)),
+            ("OOMKilled", ("512Mi", "1280Mi")),
+            id="low-samples",
+        ),
+        pytest.param("1Gi", used(kills=killed(GIB)), ("OOMKilled", ("512Mi", "1280Mi")), id="no-samples"),
+        pytest.param("1Gi", used(kills=killed(None)), ("OOMKilled", ("512Mi", "1280Mi")), id="limit-unknown"),
+        pytest.param(
+            "1Gi", used(kills=killed(2 * GIB)), ("OOMKilled", ("512Mi", "2560Mi")), id="limit-since-lowered"
+        ),
+        pytest.param(
+            "4Gi",
+            used(memory=100 * MIB, kills=killed(GIB)),
+            ("LimitOnly", ("512Mi", "1280Mi")),
+            id="since-raised",
+        ),
+        pytest.param(None, used(kills=killed(0)), ("OOMKilled", None), id="no-limit-and-no-samples"),
+    ],
+)
+def test_oom_kills(limit, history, expected):
+    assert summary(sized(MEMORY, "512Mi", limit, history)) == expected
+
+
+def runs(every, count, minutes=20):
+    return np.concatenate([recent(minutes / 1440) - run * every for run in reversed(range(count))])
+
+
+@pytest.mark.parametrize(
+    ("kind", "times", "reason"),
+    [
+        pytest.param("Deployment", recent(7), "Oversized", id="exactly-a-week"),
+        pytest.param("Deployment", recent(7, HOUR), "Oversized", id="a-week-of-hourly-samples"),
+        pytest.param("Deployment", recent(6.9), "ThinHistory", id="just-under-a-week"),
+        pytest.param("Deployment", np.delete(recent(7), range(500, 600)), "Oversized", id="eight-hours-lost"),
+        pytest.param(
+            "Deployment", np.append(recent(3) - 10 * DAY, recent(3)), "ThinHistory", id="mostly-gap"
+        ),
+        pytest.param("Deployment", np.array([NOW - 9 * DAY, NOW]), "ThinHistory", id="two-samples-far-apart"),
+        pytest.param("Deployment", recent(8) - 2 * DAY, "StaleHistory", id="stopped-reporting"),
+        pytest.param("Deployment", runs(DAY, 14), "ThinHistory", id="a-service-has-no-runs"),
+        pytest.param("CronJob", runs(DAY, 7), "Oversized", id="seven-daily-runs"),
+        pytest.param("CronJob", runs(DAY, 6), "ThinHistory", id="six-daily-runs"),
+        pytest.param("CronJob", runs(HOUR * 2, 30), "ThinHistory", id="many-runs-in-two-days"),
+        pytest.param("CronJob", runs(7 * DAY, 2), "ThinHistory", id="two-weekly-runs"),
+        pytest.param("CronJob", runs(7 * DAY, 3) - 5 * DAY, "Oversized", id="three-weekly-runs"),
+        pytest.param("Job", recent(0.5), "ThinHistory", id="one-run"),
+    ],
+)
+def test_what_is_enough_history(kind, times, reason):
+    advice = sized(CPU, "1", None, used(cpu=0.2, times=times), kind=kind)
+    assert (advice.reason, advice.proposal is not None) == (reason, reason == "Oversized")
+
+
+def test_unknown_is_not_zero():
+    advice = sized(MEMORY, "1Gi", "1Gi", used(cpu=0.2))
+    assert (advice.reason, advice.evidence, advice.proposal) == ("NoHistory", None, None)
+
+
+@pytest.mark.parametrize("memory", [0, 512])
+def test_impossibly_little_memory_is_not_believed(memory):
+    assert summary(sized(MEMORY, "1Gi", "1Gi", used(memory=memory))) == ("ImplausibleHistory", None)
+
+
+def test_thin_history_can_still_raise():
+    assert summary(sized(CPU, "100m", None, used(cpu=0.2, times=recent(1)))) == ("Undersized", ("230m", None))
+    assert summary(sized(CPU, "100m", None, used(cpu=2, times=recent(0.01)))) == ("ThinHistory", None)
+
+
+def test_an_idle_container_goes_down_to_the_minimum_but_not_up_to_it():
+    assert summary(sized(CPU, "1", None, used(cpu=0))) == ("Oversized", ("10m", None))
+    assert summary(sized(CPU, "2m", None, used(cpu=0))) == ("RightSized", ("2m", None))
+
+
+@st.composite
+def situations(draw):
+    resource = draw(st.sampled_from(Resource))
+    unit, suffix = (0.001, "m") if resource is CPU else (10**6, "M")
+    amounts = st.integers(1, 5000)
+    low, high = sorted([draw(amounts), draw(amounts)])
+    request, limit = (draw(st.sampled_from([None, f"{amount}{suffix}"])) for amount in (low, high))
+    times = recent(draw(st.sampled_from([0.1, 3, 8])), HOUR)
+    values = (
+        np.random.default_rng(draw(amounts)).lognormal(0, draw(st.floats(0, 1)), len(times))
+        * draw(amounts)
+        * unit
+    )
+    kills = killed(draw(amounts) * MIB) if resource is MEMORY and draw(st.booleans()) else []
+    history = used(
+        **{resource.value: draw(st.sampled_from([values, values, None]))}, times=times, kills=kills
+    )
+    return resource, request, limit, history, draw(st.sampled_from(LimitPolicy))
+
+
+@given(situations(), st.booleans())
+def test_the_safety_rules_hold_everywhere(situation, complete):
+    resource, _, _, history, _ = situation
+    advice = sized(*situation, complete=complete)
+    request, limit = advice.outcome
+    series = history.usage[resource].get("pod")
+    assert limit is None or limit >= request
+    if resource is MEMORY and limit is not None:
+        assert series is None or limit >= series.values.max() * 1.25
+        assert all(limit > kill.limit for kill in history.kills)
+    if not complete or series is None or len(series) < 7 * 24:
+        assert (request or 0) >= (advice.current.request or 0)
+        assert (limit or np.inf) >= (advice.current.limit or np.inf)
+
+
+@given(situations())
+def test_advice_once_applied_is_not_changed_again(situation):
+    resource, _, _, history, policy = situation
+    first = sized(*situation).outcome
+    applied = (None if amount is None else str(resource.quantity(amount)) for amount in first)
+    assert sized(resource, *applied, history, policy).outcome == first
