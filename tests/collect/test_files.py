@@ -33,6 +33,7 @@ def requests(document):
     "content",
     [
         pytest.param(DOCUMENTS, id="documents"),
+        pytest.param(DOCUMENTS.replace("Deployment", "deployment").replace("Set", "set"), id="letter-case"),
         pytest.param(yaml.safe_dump(LIST), id="yaml-list-with-aliases"),
         pytest.param(json.dumps(LIST), id="json-list"),
         pytest.param(json.dumps([WEB, DB]), id="json-array"),

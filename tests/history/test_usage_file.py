@@ -74,6 +74,7 @@ def columns(**changes):
             "CPU and memory, March\n\n" + table().replace("\n", "\n,,,\n\n"), id="title-and-empty-rows"
         ),
         pytest.param(table().replace("\n", ",\n"), id="trailing-separator"),
+        pytest.param(table().replace("web", "Web", 1), id="letter-case-of-a-name"),
         pytest.param(table() + table(), id="joined-files"),
         pytest.param("\n".join(table().splitlines()[i] for i in (0, 3, 1, 2)), id="out-of-order"),
         pytest.param(table() + "web,2026-03-26,,NaN\nweb,2026-03-27,n/a,-\n", id="missing-is-not-zero"),

@@ -55,7 +55,8 @@ def plugin(tmp_path):
             f"#!{sys.executable}\nimport json, os, pathlib, sys\n"
             f"log = pathlib.Path({str(tmp_path / 'plugin.log')!r})\n"
             "calls = json.loads(log.read_text()) if log.exists() else []\n"
-            "told = [sys.argv[1:], os.environ.get('REGION'), json.loads(os.environ['KUBERNETES_EXEC_INFO'])]\n"
+            "info = json.loads(os.environ['KUBERNETES_EXEC_INFO'])\n"
+            "told = [sys.argv[1:], os.environ.get('REGION'), info]\n"
             "log.write_text(json.dumps([*calls, told]))\n"
             f"print(json.dumps({{'apiVersion': {version!r}, 'status': {statuses!r}[len(calls)]}}))\n"
         )

@@ -41,6 +41,7 @@ def killed(limit):
         pytest.param("1", "2", None, ("Oversized", ("230m", "2")), id="limit-is-kept"),
         pytest.param(None, "2", None, ("Oversized", ("230m", "2")), id="limit-stands-in-for-request"),
         pytest.param("100m", "210m", None, ("NearLimit", ("230m", "230m")), id="limit-rises-to-request"),
+        pytest.param("205m", "205m", None, ("NearLimit", ("230m", "230m")), id="throttled-is-not-covered"),
         pytest.param("199m", None, None, ("Undersized", ("230m", None)), id="one-short"),
         pytest.param("200m", None, None, ("RightSized", ("200m", None)), id="just-covers"),
         pytest.param("255m", None, None, ("RightSized", ("255m", None)), id="not-worth-lowering"),

@@ -60,5 +60,5 @@ def run(arguments: list[str]) -> int:
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     sys.exit(run(sys.argv[1:]))

@@ -87,9 +87,9 @@ def match_file_history(history: History, workloads: list[Workload]) -> tuple[His
     for key, usage in history.containers.items():
         matches = [
             candidate
-            for candidate in by_name[key.workload.name]
-            if key.workload.namespace in ("", candidate.workload.namespace)
-            and key.container in ("", candidate.container)
+            for candidate in by_name[key.workload.name.lower()]
+            if key.workload.namespace.lower() in ("", candidate.workload.namespace)
+            and key.container.lower() in ("", candidate.container)
         ]
         if len(matches) == 1 and matches[0] not in containers:
             containers[matches[0]] = usage

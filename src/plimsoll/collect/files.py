@@ -10,13 +10,14 @@ import msgspec
 from msgspec.structs import replace
 
 from plimsoll.archive import MAGIC
-from plimsoll.collect.objects import assemble, decode_object, is_built_in, may_own_pods
+from plimsoll.collect.objects import KINDS, assemble, decode_object, is_built_in, may_own_pods
 from plimsoll.documents import load_yaml, read_bytes
 from plimsoll.errors import PlimsollError
 from plimsoll.model.objects import Cluster, Controller, Node, Object, Pod
 from plimsoll.model.owners import Ref, ref_of
 
 _SUFFIXES = (".yaml", ".yml", ".json")
+_KINDS_IN_LOWER_CASE = {kind.lower(): kind for kind in (*KINDS, "List")}
 _BETWEEN_JSON_DOCUMENTS = re.compile(rb"\}\r?\n\s*\{")
 
 
@@ -117,9 +118,11 @@ def _documents(name: str, data: bytes) -> list[msgspec.Raw]:
 
 def _head(name: str, raw: msgspec.Raw) -> _Head:
     try:
-        return msgspec.json.decode(raw, type=_Head)
+        head = msgspec.json.decode(raw, type=_Head)
     except (msgspec.DecodeError, UnicodeError) as error:
         raise PlimsollError(f"{name} holds something that is not a Kubernetes object: {error}") from None
+    head.kind = _KINDS_IN_LOWER_CASE.get(head.kind.lower(), head.kind)
+    return head
 
 
 def _decode(file: str, head: _Head, raw: msgspec.Raw, default_namespace: str) -> Object:

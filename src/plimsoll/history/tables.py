@@ -17,7 +17,7 @@ import pyarrow.parquet
 
 from plimsoll.documents import reading
 from plimsoll.errors import PlimsollError
-from plimsoll.model.units import GIB
+from plimsoll.model.units import GIB, counted
 
 MAX_BYTES = 2 * GIB
 MAX_ROWS = 50_000_000
@@ -165,4 +165,4 @@ def _describe_ragged_row(rows: Iterator[tuple[int, list[str]]], width: int, path
     cause = (
         "is the file truncated?" if len(cells) < width else "does a value hold the separator without quotes?"
     )
-    return f"{path}, line {line}: {len(cells)} values under {width} columns; {cause}"
+    return f"{path}, line {line}: {counted(len(cells), 'value')} under {width} columns; {cause}"

@@ -1,5 +1,6 @@
 """History from a CSV or Parquet file."""
 
+import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -55,11 +56,18 @@ def read_usage_file(path: Path) -> History:
 
 def _group_rows(file: FileTable, times: NDArray[np.int64]) -> list[tuple[list[str], NDArray[np.intp]]]:
     """The names of each pod's container, and its rows in order of time."""
-    columns = [_distinct(file, name) for name in _NAME_COLUMNS]
+    columns = [_unify_spellings(*_distinct(file, name)) for name in _NAME_COLUMNS]
     codes = np.stack([column for _, column in columns])
     order = np.lexsort((times, *codes))
     starts = np.flatnonzero(np.diff(codes[:, order]).any(axis=0)) + 1
     return [([names[column[rows[0]]] for names, column in columns], rows) for rows in np.split(order, starts)]
+
+
+def _unify_spellings(names: list[str], codes: NDArray[np.int32]) -> tuple[list[str], NDArray[np.int32]]:
+    """`Web` and `web` are one workload, under its commonest spelling. Split, either might miss a peak."""
+    folded = [unicodedata.normalize("NFKC", name).casefold() for name in names]
+    commonest = {folded[code]: code for code in np.argsort(np.bincount(codes), kind="stable").tolist()}
+    return names, np.array([commonest[name] for name in folded], np.int32)[codes]
 
 
 def _distinct(file: FileTable, name: str) -> tuple[list[str], NDArray[np.int32]]:

@@ -1,6 +1,7 @@
 """What a container's history shows, and whether it is enough to shrink on."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -71,10 +72,10 @@ def _tidy(resource: Resource, amount: float) -> float:
 def _distinct(numbers: NDArray[np.int64]) -> NDArray[np.int64]:
     """Several times faster than `np.unique` on runs that are already in order."""
     ordered = np.sort(numbers, kind="stable")
-    return ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])]
+    return ordered.compress(np.concatenate([[True], ordered[1:] != ordered[:-1]]))
 
 
-def _usual_daily_peak(times: NDArray[np.int64], values: NDArray[np.float64]) -> float:
+def _usual_daily_peak(times: NDArray[np.int64], values: NDArray[np.floating[Any]]) -> float:
     """The peak that nine days in ten stay under."""
     days = (times.max() - times) // DAY
     peaks = np.full(days.max() + 1, -1.0)

@@ -11,6 +11,7 @@ from plimsoll.sizing.requests import wanted_request
 MINIMUM = {Resource.CPU: 0.01, Resource.MEMORY: 32 * MIB}
 LEAST_RAISE_AFTER_OOM = 0.25
 NOT_WORTH_CHANGING = 0.1
+NEAR_LIMIT = 0.9
 # Fewer than an hour's worth may be nothing but start-up.
 CPU_SAMPLES_TO_GROW = 10
 _TOO_LITTLE_KNOWN = "not lowered on this history"
@@ -84,7 +85,9 @@ def _request(case: Case) -> Figure | None:
     if not case.usable:
         return _highest(floors) if floors else None
     request = _highest([*floors, wanted_request(resource, case.usable), _minimum(resource, current)])
-    # The margin is room to grow into. Using some of it is no reason to change.
+    # Using up some of the margin is no reason to change, unless a limit may be hiding more demand.
+    if case.current.limit and case.usable.demand >= NEAR_LIMIT * case.current.limit:
+        return request
     return _held(request, current, floors, least=case.usable.demand)
 
 

@@ -2,9 +2,7 @@
 
 from plimsoll.model.units import Resource
 from plimsoll.sizing.advice import Proposal, Reason
-from plimsoll.sizing.rules import Case
-
-NEAR_LIMIT = 0.9
+from plimsoll.sizing.rules import NEAR_LIMIT, Case
 
 
 def judge(case: Case, proposal: Proposal | None) -> tuple[Reason, str]:
