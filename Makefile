@@ -24,16 +24,16 @@ constraints:
 	uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-annotate --no-header \
 		--output-file constraints.txt pyproject.toml
 
-$(BIN)/python:
+$(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Plimsoll needs Python 3.11 or later: try make PYTHON=python3.11")'
 	@$(PYTHON) -m venv .venv
 
-.venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing Plimsoll into .venv" >&2
 	@$(INSTALL) --editable .
 	@touch $@
 
-.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing Plimsoll and its test tools into .venv" >&2
 	@$(INSTALL) --editable '.[dev]'
 	@touch $@ .venv/.installed

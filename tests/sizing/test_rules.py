@@ -107,6 +107,12 @@ def test_a_nightly_peak_sets_the_memory_request():
             id="since-raised",
         ),
         pytest.param(None, used(kills=killed(0)), ("OOMKilled", None), id="no-limit-and-no-samples"),
+        pytest.param(
+            None, used(memory=100 * MIB, kills=killed(0)), ("OOMKilled", ("512Mi", None)), id="none-is-added"
+        ),
+        pytest.param(
+            "4Gi", used(memory=100 * MIB, kills=killed(0)), ("RightSized", ("512Mi", "4Gi")), id="since-added"
+        ),
     ],
 )
 def test_oom_kills(limit, history, expected):

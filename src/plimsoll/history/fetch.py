@@ -89,8 +89,6 @@ async def _server_agrees(prometheus: Prometheus, scope: Scope, stored: list[Reco
     time = max(int(series.times[-1]) for series in memory.values())
     latest = ((key, series.values[-1]) for key, series in memory.items() if series.times[-1] == time)
     expected = dict(islice(latest, _PODS_TO_VERIFY))
-    answer = await prometheus.query(
-        queries.memory_peaks(scope.with_pods({key.pod for key in expected})), time
-    )
+    answer = await prometheus.query(queries.memory_peaks(scope.narrowed_to(expected)), time)
     found = {key: series.values[-1] for key, series in tabulate(Resource.MEMORY, answer.items).items()}
     return expected.items() <= found.items()

@@ -9,6 +9,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
+from plimsoll.history.recording import PodContainer
 from plimsoll.model.units import HOUR, MINUTE
 
 MEMORY_STEP = HOUR
@@ -19,7 +20,7 @@ CPU_WINDOW = 5 * MINUTE
 SLOW_CPU_WINDOW = 31 * MINUTE
 CLUSTER_LABELS = ("cluster", "cluster_name", "k8s_cluster_name", "kubernetes_cluster")
 
-_MOST_PODS_IN_A_QUERY = 20
+_MOST_NAMES_IN_A_QUERY = 20
 _REAL_CONTAINERS = ('container!=""', 'container!="POD"')
 _OOM_FLAGS = tuple(
     f"kube_pod_{init}container_status_{last}terminated_reason"
@@ -42,17 +43,20 @@ class Scope:
     def of(cls, labels: dict[str, str]) -> "Scope":
         return cls(tuple(f"{name}={_quote(value)}" for name, value in labels.items()))
 
-    def with_pods(self, names: Collection[str]) -> "Scope":
-        """Only these pods, unless they are too many for a URL."""
-        if len(names) > _MOST_PODS_IN_A_QUERY:
-            return self
-        return self._matching("|".join(re.sub(r"([^\w-])", r"\\\1", name) for name in sorted(names)))
+    def narrowed_to(self, containers: Collection[PodContainer]) -> "Scope":
+        """By each of their labels that has few enough values for a URL."""
+        scope = self
+        for label, values in zip(PodContainer._fields, map(set, zip(*containers, strict=True)), strict=False):
+            if len(values) <= _MOST_NAMES_IN_A_QUERY:
+                escaped = (re.sub(r"([^\w-])", r"\\\1", value) for value in sorted(values))
+                scope = scope._matching(label, "|".join(escaped))
+        return scope
 
     def with_pods_ending_in(self, characters: str) -> "Scope":
-        return self._matching(f".*[{characters}]") if characters else self
+        return self._matching("pod", f".*[{characters}]") if characters else self
 
-    def _matching(self, pattern: str) -> "Scope":
-        return replace(self, pods=(*self.pods, f"pod=~{_quote(pattern)}"))
+    def _matching(self, label: str, pattern: str) -> "Scope":
+        return replace(self, pods=(*self.pods, f"{label}=~{_quote(pattern)}"))
 
     def select(self, metric: str, *matchers: str) -> str:
         return f"{metric}{{{','.join((*matchers, *self.common, *self.pods))}}}"

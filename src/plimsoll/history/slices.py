@@ -9,7 +9,7 @@ from typing import NamedTuple
 from plimsoll.history import queries
 from plimsoll.history.prometheus import Answer, Overloaded, Prometheus, Refused
 from plimsoll.history.queries import Scope
-from plimsoll.history.recording import Labels, Recording, Samples, Table, tabulate
+from plimsoll.history.recording import Labels, PodContainer, Recording, Samples, Table, tabulate
 from plimsoll.model.owners import Ref, owner_ref
 from plimsoll.model.units import HOUR, Resource
 
@@ -77,32 +77,34 @@ class SliceReader:
         memory = tabulate(Resource.MEMORY, peaks.items)
 
         if sparse := _lacking_cpu(memory, cpu):
-            slow_scope = scope.with_pods({key.pod for key in sparse})
-            slow, slow_complete = await self._cpu(slow_scope, start, end, queries.SLOW_CPU_WINDOW)
+            slow, slow_complete = await self._cpu(
+                scope.narrowed_to(sparse), start, end, queries.SLOW_CPU_WINDOW
+            )
             cpu |= {key: series for key, series in slow.items() if key in sparse}
             complete &= slow_complete
-        if end % HOUR and (newest := {key.pod for key in memory.keys() - cpu.keys()}):
+        if end % HOUR and (newest := memory.keys() - cpu.keys()):
             # These may have started since the last step.
-            answer = await self._prometheus.query(
-                queries.cpu_rates(scope.with_pods(newest), queries.CPU_WINDOW), end
-            )
-            cpu = tabulate(Resource.CPU, answer.items) | cpu
+            rates = queries.cpu_rates(scope.narrowed_to(newest), queries.CPU_WINDOW)
+            cpu = tabulate(Resource.CPU, (await self._prometheus.query(rates, end)).items) | cpu
 
         state = await self._state(scope, start, end)
-        suspects = {labels.get("pod", "") for labels in state.items if "reason" in labels}
-        kills: Answer[Samples] = Answer([])
-        if suspects:
-            limits = partial(queries.limits_at_oom, scope.with_pods(suspects), from_state_metrics=True)
-            kills = await self._hourly(limits, start, end)
-        elif memory and not state.items:
-            kills = await self._hourly(
-                partial(queries.limits_at_oom, scope, from_state_metrics=False), start, end
-            )
-
+        kills = await self._kills(scope, start, end, state.items) if memory or state.items else Answer([])
         complete &= peaks.complete and state.complete and kills.complete
         return Recording(
             start, end, cpu, memory, tabulate(Resource.MEMORY, kills.items), _owners(state.items), complete
         )
+
+    async def _kills(self, scope: Scope, start: int, end: int, state: list[Labels]) -> Answer[Samples]:
+        """`state` is empty where kube-state-metrics is missing."""
+        suspects = {
+            PodContainer(*(labels.get(name, "") for name in PodContainer._fields))
+            for labels in state
+            if "reason" in labels
+        }
+        if state and not suspects:
+            return Answer([])
+        limits = partial(queries.limits_at_oom, scope.narrowed_to(suspects), from_state_metrics=bool(state))
+        return await self._hourly(limits, start, end)
 
     async def _cpu(self, scope: Scope, start: int, end: int, window: int) -> tuple[Table, bool]:
         answer = await self._prometheus.query_range(

@@ -36,6 +36,11 @@ class Case:
         return max((assumed if kill.limit is None else kill.limit for kill in self.kills), default=0)
 
     @property
+    def killed_without_limit(self) -> bool:
+        """Its node or pod ran out, so nothing shows how much it wanted."""
+        return any(kill.limit == 0 or not (kill.limit or self.current.limit) for kill in self.kills)
+
+    @property
     def usable(self) -> Evidence | None:
         """The evidence, if it is good enough to grow on."""
         if self.evidence is None or (self.doubt and self.doubt.reason is Reason.IMPLAUSIBLE_HISTORY):
@@ -46,7 +51,8 @@ class Case:
     @property
     def limit_policy(self) -> LimitPolicy:
         """In doubt a limit is neither set, scaled nor removed."""
-        return LimitPolicy.KEEP if self.doubt else self.policy.limit
+        is_blind = self.killed_without_limit and self.policy.limit is not LimitPolicy.NONE
+        return LimitPolicy.KEEP if self.doubt or is_blind else self.policy.limit
 
     @property
     def ratio(self) -> float | None:
@@ -101,6 +107,8 @@ def _limit(case: Case, request: float) -> Figure | Unlimited:
         return _held(_highest([*floors, _minimum(case.resource, current)]), current, floors)
 
     rule, why = (Rule.NEVER_SHRINK, _TOO_LITTLE_KNOWN) if case.doubt else (Rule.KEEP, "kept as it is")
+    if case.killed_without_limit:
+        rule, why = Rule.OOM_KILL, "not lowered after a kill with no limit"
     if not current:
         return Unlimited(rule, "left unset")
     if case.ratio and request != case.current.request:
