@@ -49,6 +49,7 @@ def build_fleet(options, stack):
     prometheus = Prometheus(folder)
     stack.callback(prometheus.stop)
     fleet = Fleet(options.workloads, options.days, options.seed).install(api, prometheus)
+    prometheus.move_to_disk()
     print(
         f"{options.workloads} workloads, {len(fleet.truth)} containers, {options.days} days of 30 s samples"
     )

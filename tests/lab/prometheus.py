@@ -1,6 +1,7 @@
 """A real Prometheus, filled through remote write."""
 
 import http.client
+import json
 
 import numpy as np
 import pyarrow as pa
@@ -16,20 +17,31 @@ class Prometheus:
     def __init__(self, folder, *flags):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
+        self._folder, self._flags = folder, flags
+        self._start(folder / "tsdb")
+
+    def _start(self, storage):
         self._process = Process(
             "prometheus",
-            folder,
+            self._folder,
             "--config.file=/dev/null",
             f"--web.listen-address=127.0.0.1:{self.port}",
-            f"--storage.tsdb.path={folder}/tsdb",
+            f"--storage.tsdb.path={storage}",
             "--web.enable-remote-write-receiver",
+            "--web.enable-admin-api",
             # Prometheus accepts samples as old as half a block.
             "--storage.tsdb.min-block-duration=100d",
             "--storage.tsdb.max-block-duration=100d",
             "--storage.tsdb.retention.time=1y",
-            *flags,
+            *self._flags,
         )
         self._process.wait_until(lambda: self._request("GET", "/-/ready")[0] == 200)
+
+    def move_to_disk(self):
+        """Serve what was written from a block, where a server in use keeps all but its last few hours."""
+        name = json.loads(self._request("POST", "/api/v1/admin/tsdb/snapshot")[1])["data"]["name"]
+        self.stop()
+        self._start(self._folder / "tsdb" / "snapshots" / name)
 
     def stop(self):
         self._process.stop()
