@@ -83,6 +83,19 @@ def test_a_pods_status_is_evidence_enough_of_a_kill(scan, manifest_file):
     assert scan("--from", manifest_file(killed))["containers"][0]["memory"]["advice"]["limit"] == 125 * 2**20
 
 
+def test_objects_given_twice_that_differ_are_named(scan, manifest_file):
+    document = scan("--from", manifest_file(WEB, DB, DB, controller("Deployment", "web")))
+    (warning,) = (each for each in document["warnings"] if "twice" in each)
+    assert "shop/web" in warning
+    assert "shop/db" not in warning
+
+
+def test_a_manifest_that_leaves_replicas_to_its_hpa_has_the_hpas_minimum(scan, manifest_file):
+    web, hpa = controller("Deployment", "web", replicas=None), autoscaler(WEB)
+    hpa["spec"]["minReplicas"] = 5
+    assert scan("--from", manifest_file(web, hpa))["containers"][0]["replicas"] == 5
+
+
 BOMB = "a: &a0 [x, x]\n" + "".join(f"a{n}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" for n in range(40))
 
 
@@ -92,6 +105,7 @@ BOMB = "a: &a0 [x, x]\n" + "".join(f"a{n}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" fo
         pytest.param(json.dumps(LIST)[:-40], "truncated", id="truncated-json"),
         pytest.param(yaml.safe_dump(LIST).partition("kind: List")[0], "truncated", id="truncated-yaml-list"),
         pytest.param(DOCUMENTS.partition("  template")[0], "has no containers", id="truncated-manifest"),
+        pytest.param("metadata:\n  name: {{ .Values.name }}\n", "helm template", id="chart"),
         pytest.param("", "no Kubernetes objects", id="empty"),
         pytest.param("workload,cpu\nweb,1\n", "no Kubernetes objects", id="csv"),
         pytest.param("a: b\n c: d\n", "line 2", id="bad-yaml"),

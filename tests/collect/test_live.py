@@ -34,6 +34,14 @@ def test_scope(scan, api, teams, tmp_path):
     assert scan(*teams)["warnings"] == ["no workloads in the namespace default: use -n or -A"]
 
 
+def test_an_old_usage_file_is_stale_for_a_running_cluster(scan, teams, tmp_path):
+    rows = (f"web,{1_600_000_000 + hour * 3600},0.1,1e8\n" for hour in range(240))
+    (tmp_path / "old.csv").write_text("workload,timestamp,cpu,memory\n" + "".join(rows))
+    (web,) = scan(*teams, "-n", "red", "-l", "app=web", "--usage", tmp_path / "old.csv")["containers"]
+    assert "the last sample is" in web["memory"]["message"]
+    assert web["memory"]["advice"]["limit"] is None
+
+
 def test_a_forbidden_namespace_gives_a_warning_and_the_rest(scan, api, teams):
     api.allow("ann", ["namespaces"])
     api.allow("ann", ALL_NAMESPACED, "red")

@@ -7,6 +7,7 @@ import pytest
 
 from plimsoll.archive import MAGIC
 from plimsoll.collect.snapshot import demo_snapshot
+from tests.lab.manifests import controller
 
 VERSION_1 = Path(__file__).with_name("version-1.snapshot")
 
@@ -79,8 +80,9 @@ def test_only_a_snapshot_is_overwritten(plimsoll, saved, tmp_path):
     assert "no folder" in plimsoll("snapshot", tmp_path / "absent" / "s", "--demo").error
 
 
-def test_a_failed_or_empty_read_leaves_the_old_snapshot(plimsoll, saved):
+def test_a_failed_or_empty_read_leaves_the_old_snapshot(plimsoll, saved, manifest_file):
     before = saved.read_bytes()
+    assert "no history" in plimsoll("snapshot", saved, "--from", manifest_file(controller("Job", "j"))).error
     assert "no kubeconfig" in plimsoll("snapshot", saved).error
     assert "nothing to save" in plimsoll("snapshot", saved, "--demo", "-n", "typo").error
     assert saved.read_bytes() == before

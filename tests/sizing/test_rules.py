@@ -141,6 +141,7 @@ def runs(every, count, minutes=20):
         pytest.param("CronJob", runs(HOUR * 2, 30), "ThinHistory", id="many-runs-in-two-days"),
         pytest.param("CronJob", runs(7 * DAY, 2), "ThinHistory", id="two-weekly-runs"),
         pytest.param("CronJob", runs(7 * DAY, 3) - 5 * DAY, "Oversized", id="three-weekly-runs"),
+        pytest.param("CronJob", runs(DAY, 8) - 20 * DAY, "StaleHistory", id="stopped-running"),
         pytest.param("Job", recent(0.5), "ThinHistory", id="one-run"),
     ],
 )
@@ -154,9 +155,14 @@ def test_unknown_is_not_zero():
     assert (advice.reason, advice.evidence, advice.proposal) == ("NoHistory", None, None)
 
 
-@pytest.mark.parametrize("memory", [0, 512])
+@pytest.mark.parametrize("memory", [0, 512, 512_000])
 def test_impossibly_little_memory_is_not_believed(memory):
     assert summary(sized(MEMORY, "1Gi", "1Gi", used(memory=memory))) == ("ImplausibleHistory", None)
+
+
+@pytest.mark.parametrize(("request_", "cores"), [("500m", 250), (None, 200_000)])
+def test_impossibly_much_cpu_is_not_believed(request_, cores):
+    assert summary(sized(CPU, request_, None, used(cpu=cores))) == ("ImplausibleHistory", None)
 
 
 def test_thin_history_can_still_raise():

@@ -47,7 +47,7 @@ def run(arguments: list[str]) -> int:
     except PlimsollError as error:
         message = str(error)
     except typer.TyperException as error:
-        message = error.format_message()
+        message = error.format_message().replace("Value error, ", "")
     except (KeyboardInterrupt, typer.Abort):
         return 128 + signal.SIGINT
     except Exception as error:

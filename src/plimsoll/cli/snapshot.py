@@ -25,6 +25,9 @@ def snapshot(
     seen = observe()
     if not seen.workloads:
         raise PlimsollError(f"nothing to save: {'; '.join(seen.warnings) or 'no workloads'}")
+    if seen.history.source is None and path.exists() and path.stat().st_size:
+        cause = "; ".join(seen.warnings)
+        raise PlimsollError(f"not replacing {path} with a snapshot that has no history: {cause}")
     write_snapshot(path, seen)
     warn(seen.warnings)
     tell(f"Saved {counted(len(seen.workloads), 'workload')} to {path} ({path.stat().st_size / 1e3:,.0f} kB)")

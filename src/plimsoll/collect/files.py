@@ -15,6 +15,7 @@ from plimsoll.documents import load_yaml, read_bytes
 from plimsoll.errors import PlimsollError
 from plimsoll.model.objects import Cluster, Controller, Node, Object, Pod
 from plimsoll.model.owners import Ref, ref_of
+from plimsoll.model.units import abridged
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _KINDS_IN_LOWER_CASE = {kind.lower(): kind for kind in (*KINDS, "List")}
@@ -62,18 +63,27 @@ def parse_cluster(files: list[tuple[str, bytes]], default_namespace: str) -> tup
     objects: list[Object] = []
     custom: list[Controller] = []
     warnings = []
+    seen: dict[Ref, tuple[str, Object]] = {}
+    replaced = []
     for name, data in files:
         items = list(_items(name, data))
         if not items:
             warnings.append(f"{name} holds no Kubernetes objects")
         for head, raw in items:
             if is_built_in(head.api_version, head.kind):
-                objects.append(_decode(name, head, raw, default_namespace))
+                objects.append(item := _decode(name, head, raw, default_namespace))
+                ref = Ref(item.metadata.namespace, head.kind, item.metadata.name)
+                if ref in seen and seen[ref][1] != item:
+                    replaced.append(f"{head.kind} {ref} ({name} over {seen[ref][0]})")
+                seen[ref] = name, item
             elif may_own_pods(head.api_version, head.kind) and head.metadata and head.metadata.name:
                 owner = _decode(name, head, raw, default_namespace)
                 custom += [owner] if isinstance(owner, Controller) else []
     if len(warnings) == len(files):
-        raise PlimsollError(warnings[0])
+        hint = ": for a usage file, give --usage" if files[0][0].lower().endswith(".csv") else ""
+        raise PlimsollError(warnings[0] + hint)
+    if replaced:
+        warnings.append(f"objects are given twice and differ, so the last stands: {abridged(replaced)}")
     return assemble([*objects, *_relevant(custom, objects)]), warnings
 
 
@@ -104,7 +114,11 @@ def _documents(name: str, data: bytes) -> list[msgspec.Raw]:
     data = data.removeprefix(codecs.BOM_UTF8)
     opening = data[:4096].lstrip()[:1]
     if opening not in (b"{", b"["):
-        documents = load_yaml(data, name)
+        try:
+            documents = load_yaml(data, name)
+        except PlimsollError as error:
+            hint = "; if it is a chart's template, give the output of helm template" if b"{{" in data else ""
+            raise PlimsollError(f"{error}{hint}") from None
         return [msgspec.Raw(msgspec.json.encode(each)) for each in documents if isinstance(each, dict)]
     try:
         # `kubectl get -o json >> file` leaves several documents in one file.
@@ -137,7 +151,9 @@ def _decode(file: str, head: _Head, raw: msgspec.Raw, default_namespace: str) ->
         isinstance(item, Controller) and is_built_in(head.api_version, head.kind) and not item.template
     )
     if lacks_template or (isinstance(item, Pod) and not item.spec.containers):
-        raise PlimsollError(f"{file}: {head.kind} {name} has no containers: is the file truncated?")
+        raise PlimsollError(
+            f"{file}: {head.kind} {name} has no containers: is it truncated, or a patch for kustomize build?"
+        )
     namespace = "" if isinstance(item, Node) else item.metadata.namespace or default_namespace
     return replace(item, metadata=replace(item.metadata, name=name, namespace=namespace))
 

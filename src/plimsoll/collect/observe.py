@@ -12,6 +12,7 @@ from plimsoll.collect.observation import Observation
 from plimsoll.collect.snapshot import demo_snapshot, parse_snapshot
 from plimsoll.collect.source import Source
 from plimsoll.errors import PlimsollError
+from plimsoll.model.units import abridged
 from plimsoll.model.usage import History
 
 
@@ -23,14 +24,26 @@ def observe(source: Source, progress: Callable[[int, int], None]) -> Observation
     from_prometheus = source.prometheus.url or (source.is_live and not source.usage_file)
     if source.history and not from_prometheus:
         observation = replace(observation, history=observation.history.last(source.history))
+    if source.is_live and source.usage_file:
+        # A running cluster is advised for today, however long ago the file ends.
+        end = max(observation.history.end, int(time.time()))
+        observation = replace(observation, history=replace(observation.history, end=end))
 
     narrowed = observation.narrowed(source.namespace, source.selector)
     warnings = narrowed.warnings
     if observation.workloads and not narrowed.workloads:
-        warnings += ("no workloads match -n and -l",)
+        warnings += (_none_chosen(observation, source.namespace),)
     return replace(
         narrowed, history=add_kills_from_status(narrowed.history, narrowed.workloads), warnings=warnings
     )
+
+
+def _none_chosen(observation: Observation, namespace: str | None) -> str:
+    known = sorted({workload.ref.namespace for workload in observation.workloads})
+    if namespace in (None, *known):
+        return "no workloads match -l"
+    others = f"; there are some in {abridged(known)}" if any(known) else ""
+    return f"no workloads in the namespace {namespace}{others}"
 
 
 def _observe_cluster(source: Source, progress: Callable[[int, int], None]) -> Observation:

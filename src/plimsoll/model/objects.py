@@ -166,6 +166,7 @@ class Metric(Slim, frozen=True):
 class AutoscalerSpec(Slim, frozen=True):
     scale_target_ref: OwnerReference
     metrics: tuple[Metric, ...] = ()
+    min_replicas: int = 1
     v1_cpu_target: Percent = field(default=80, name="targetCPUUtilizationPercentage")
 
 

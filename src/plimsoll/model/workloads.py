@@ -80,7 +80,7 @@ def _workload(
         return None
     return Workload(
         ref=ref,
-        replicas=_replicas(lead, len(active)),
+        replicas=_replicas(lead, len(active), autoscalers),
         spec=_as_admitted(template.spec, active or pods),
         labels=template.metadata.labels | (itself.metadata.labels if itself else {}),
         pods=tuple(pods),
@@ -95,13 +95,14 @@ def _inferred_template(pods: Sequence[Pod], controllers: Sequence[Controller]) -
     return next((controller.template for controller in reversed(controllers) if controller.template), None)
 
 
-def _replicas(controller: Controller | None, active_pods: int) -> int:
+def _replicas(controller: Controller | None, active_pods: int, autoscalers: Sequence[Autoscaler]) -> int:
     if controller is None:
         return active_pods
     for stated in controller.spec.replicas, controller.status.desired_number_scheduled:
         if stated is not None:
             return stated
-    return active_pods or int(controller.kind in _REPLICATED)
+    least = max((each.spec.min_replicas for each in autoscalers), default=int(controller.kind in _REPLICATED))
+    return active_pods or least
 
 
 def _as_admitted(template: PodSpec, pods: Sequence[Pod]) -> PodSpec:

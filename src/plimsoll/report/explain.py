@@ -63,6 +63,8 @@ def _container_lines(
             yield "Peak", f"{resource.show(evidence.peak)}{pod}, by {show_time(evidence.peak_time)}", ""
             yield "Coverage", _coverage(evidence, history, enough=each.doubt is None), ""
         yield from _figures(each, "none" if advice.workload.has_manifest else "?")
+    if earlier := container.kills[:-_MOST_KILLS]:
+        yield "OOM kill", f"{len(earlier)} earlier, which -o json lists", "red"
     for kill in container.kills[-_MOST_KILLS:]:
         limit = f"at a limit of {each.resource.show(kill.limit)}" if kill.limit else "with no limit on record"
         yield "OOM kill", f"{kill.pod} {limit}, by {show_time(kill.time)}", "red"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from rich.cells import cell_len, chop_cells
 from rich.text import Text
 
-from plimsoll.model.units import GIB, Resource, counted, show_duration
+from plimsoll.model.units import GIB, Resource, counted, show_duration, show_time
 from plimsoll.report.scan import Scan
 from plimsoll.report.text import printable
 from plimsoll.sizing.advice import ContainerAdvice, ResourceAdvice, WorkloadAdvice
@@ -152,5 +152,6 @@ def _totals(scan: Scan, width: int) -> Iterator[Text]:
     )
     if scan.history.source:
         summary += f". Looked back {show_duration(scan.history.end - scan.history.start)}"
+        summary += f" from {show_time(scan.history.end)}"
     yield wrapped(f"{summary}.", width, first="")
     yield Text("--explain WORKLOAD shows the evidence behind any figure.", "dim")

@@ -60,6 +60,7 @@ class NoteCode(StrEnum):
     HPA_INACTIVE = "HPAInactive"
     POD_LEVEL_RESOURCES = "PodLevelResources"
     LARGER_THAN_NODES = "LargerThanNodes"
+    THROTTLES_PEAKS = "ThrottlesPeaks"
     PODS_DIFFER = "PodsDiffer"
 
 

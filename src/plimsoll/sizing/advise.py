@@ -13,7 +13,7 @@ from plimsoll.model.workloads import Workload
 from plimsoll.sizing.advice import ContainerAdvice, Proposal, ResourceAdvice, Size, WorkloadAdvice
 from plimsoll.sizing.autoscaling import advise_targets, leave_room_to_scale
 from plimsoll.sizing.evidence import weigh
-from plimsoll.sizing.notes import pod_notes
+from plimsoll.sizing.notes import pod_notes, throttling_notes
 from plimsoll.sizing.policy import ResourcePolicy
 from plimsoll.sizing.rules import Case, propose
 from plimsoll.sizing.verdict import judge
@@ -60,6 +60,7 @@ def _advise_workload(
         )
         for container in workload.spec.long_running
     )
+    notes += throttling_notes(containers)
     qos = (qos_class(workload.spec), qos_class(advised)) if workload.has_manifest else None
     reserved = {
         resource: (
@@ -77,7 +78,6 @@ def _case(
     workload: Workload, container: Container, resource: Resource, history: History, policy: ResourcePolicy
 ) -> Case:
     past = history.containers.get(ContainerId(workload.ref, container.name), ContainerHistory())
-    evidence, doubt = weigh(resource, past.usage[resource], workload, history)
     request, limit = (
         container.resources.defaulted_requests.get(resource),
         container.resources.limits.get(resource),
@@ -86,6 +86,7 @@ def _case(
     current = Size(
         None if request is None else resource.amount(request), resource.amount(limit) if limit else None
     )
+    evidence, doubt = weigh(resource, past.usage[resource], current, workload, history)
     kills = tuple(past.kills) if resource is Resource.MEMORY else ()
     return Case(resource, current, workload.has_manifest, evidence, doubt, kills, policy)
 

@@ -37,6 +37,8 @@ def advise_targets(workload: Workload, advised: PodSpec) -> tuple[list[TargetAdv
                 )
                 change = f"{resource.label} target {percent}% → {target.advised}%"
                 message = f"HPA {name} needs {change} to keep scaling at {point}"
+                if target.advised > 100:
+                    message += "; that is more than it will request, so a full node may not supply it"
                 notes.append(Note(NoteCode.HPA_TARGET, message))
     return targets, notes
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from plimsoll.model.units import DAY, HOUR, KIB, Resource, counted, show_duration
+from plimsoll.model.units import DAY, HOUR, KIB, MIB, Resource, counted, show_duration
 from plimsoll.model.usage import History, Series
 from plimsoll.model.workloads import Workload
-from plimsoll.sizing.advice import Doubt, Evidence, Reason
+from plimsoll.sizing.advice import Doubt, Evidence, Reason, Size
 
 ENOUGH_HISTORY = 7 * DAY
 # Scrapes get lost, and a week of history should not fail for a few hours of them.
@@ -17,11 +17,15 @@ ENOUGH_COVERAGE = 0.9
 ENOUGH_DAYS_WITH_RUNS = 3
 STALE_AFTER = DAY
 # Even a sleeping shell uses more. Less than this is a file in the wrong unit, or a broken exporter.
-LEAST_PLAUSIBLE_MEMORY = 64 * KIB
+_LEAST_MEMORY = 64 * KIB
+_MOST_CORES = 1024
+# Believed, unless wildly out of proportion to what the container is given.
+_LITTLE_MEMORY = 16 * MIB
+_MANY_CORES = 32
 
 
 def weigh(
-    resource: Resource, pods: Mapping[str, Series], workload: Workload, history: History
+    resource: Resource, pods: Mapping[str, Series], current: Size, workload: Workload, history: History
 ) -> tuple[Evidence | None, Doubt | None]:
     if not pods:
         return None, Doubt(Reason.NO_HISTORY, f"no {resource.label} samples")
@@ -51,17 +55,28 @@ def weigh(
         peak_pod=peak_pod,
     )
 
-    if resource is Resource.MEMORY and evidence.peak < LEAST_PLAUSIBLE_MEMORY:
-        message = f"a peak of {evidence.peak:,.0f} bytes is too little for a process; is the unit right?"
-        return evidence, Doubt(Reason.IMPLAUSIBLE_HISTORY, message)
+    if wrong := _implausibility(resource, evidence, current):
+        return evidence, Doubt(Reason.IMPLAUSIBLE_HISTORY, f"{wrong}; is the unit right?")
     if not history.complete:
         return evidence, Doubt(Reason.PARTIAL_HISTORY, "the server left out part of the history")
     if thin := _thinness(evidence, span, starts):
         return evidence, Doubt(Reason.THIN_HISTORY, thin)
-    should_be_reporting = workload.has_manifest and workload.replicas > 0 and starts is None
-    if should_be_reporting and (age := history.end - evidence.last) > STALE_AFTER:
+    # A job's pauses may be long, but not longer than all that is known of it.
+    longest_silence = STALE_AFTER if starts is None else max(span, STALE_AFTER)
+    should_be_reporting = workload.has_manifest and (workload.replicas > 0 or starts is not None)
+    if should_be_reporting and (age := history.end - evidence.last) > longest_silence:
         return evidence, Doubt(Reason.STALE_HISTORY, f"the last sample is {show_duration(age)} old")
     return evidence, None
+
+
+def _implausibility(resource: Resource, evidence: Evidence, current: Size) -> str | None:
+    """Kibibytes read as bytes, and millicores or a counter read as cores, look like this."""
+    given = max(current.request or 0, current.limit or 0)
+    if resource is Resource.CPU:
+        is_wrong = evidence.p95 > _MOST_CORES or (given and evidence.p95 > max(100 * given, _MANY_CORES))
+        return f"a p95 of {evidence.p95:,.0f} cores is too much for this container" if is_wrong else None
+    is_wrong = evidence.peak < max(_LEAST_MEMORY, min(given / 1000, _LITTLE_MEMORY))
+    return f"a peak of {evidence.peak:,.0f} bytes is too little for this container" if is_wrong else None
 
 
 def _tidy(resource: Resource, amount: float) -> float:

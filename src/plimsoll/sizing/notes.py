@@ -6,7 +6,7 @@ from plimsoll.model.objects import PodSpec, Quantities
 from plimsoll.model.pods import container_requests, effective_requests, pod_level_requests, qos_class
 from plimsoll.model.units import Resource
 from plimsoll.model.workloads import Workload
-from plimsoll.sizing.advice import Note, NoteCode
+from plimsoll.sizing.advice import ContainerAdvice, Note, NoteCode
 
 
 def pod_notes(workload: Workload, advised: PodSpec, node_sizes: Sequence[Quantities]) -> Iterator[Note]:
@@ -24,6 +24,16 @@ def pod_notes(workload: Workload, advised: PodSpec, node_sizes: Sequence[Quantit
         yield Note(
             NoteCode.PODS_DIFFER, f"{differing} of its running pods are sized differently from the template"
         )
+
+
+def throttling_notes(containers: Sequence[ContainerAdvice]) -> Iterator[Note]:
+    for container in containers:
+        cpu = container.resources[Resource.CPU]
+        before, after = cpu.current.limit, cpu.outcome.limit
+        if cpu.evidence and before and after and after < min(before, cpu.evidence.peak):
+            limit, peak = map(Resource.CPU.show, (after, cpu.evidence.peak))
+            message = f"a CPU limit of {limit} would throttle {container.name} at its peak of {peak}"
+            yield Note(NoteCode.THROTTLES_PEAKS, message)
 
 
 def _pod_level_notes(advised: PodSpec) -> Iterator[Note]:
