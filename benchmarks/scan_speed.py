@@ -7,39 +7,19 @@ The peer finds the cluster through $KUBECONFIG.
 """
 
 import argparse
-import json
-import os
 import shlex
 import statistics
-import subprocess
-import sys
 import tempfile
 from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
+from benchmarks.measure import PLIMSOLL, measure
 from tests.lab.apiserver import ApiServer
 from tests.lab.fleet import Fleet
 from tests.lab.prometheus import Prometheus
 
-PLIMSOLL = str(Path(sys.executable).with_name("plimsoll"))
 HELP_RUNS = 10
-# A child inherits its parent's peak memory, so a small process starts each command and measures it.
-MEASURE = """
-import json, resource, subprocess, sys, time
-start = time.perf_counter()
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-seconds, used = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
-peak = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-print(json.dumps([seconds, used.ru_utime + used.ru_stime, peak / 1e6]))
-"""
-
-
-def measure(command, **environment):
-    """Wall seconds, CPU seconds and peak megabytes."""
-    return json.loads(
-        subprocess.check_output([sys.executable, "-c", MEASURE, *command], env=os.environ | environment)
-    )
 
 
 def build_fleet(options, stack):

@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -40,6 +40,21 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def check_replaceable(path: Path, what: str, is_ours: Callable[[bytes], bool]) -> None:
+    """Only an earlier file of the same kind may be replaced, so that a slip cannot cost the user a file."""
+    if not path.absolute().parent.is_dir():
+        raise PlimsollError(f"cannot write {path}: there is no folder {path.parent}")
+    with reading(path):
+        if not path.exists():
+            return
+        if path.is_file():
+            with path.open("rb") as file:
+                start = file.read(64)
+            if not start or is_ours(start):
+                return
+    raise PlimsollError(f"{path} exists and is not {what}: choose another name")
 
 
 def load_yaml(data: bytes, name: Path | str) -> list[Any]:

@@ -173,7 +173,7 @@ def test_a_file_alone_gives_advice_and_leaves_the_unknown_null(scan, file):
     (web,) = scan("--usage", file(",".join(HEADER) + "\n" + week("web", 0.2)))["containers"]
     assert [web[key] for key in ("namespace", "kind", "container", "qos")] == [None] * 4
     assert (web["cpu"]["request"], web["cpu"]["reason"]) == (None, "UnknownRequest")
-    assert web["memory"]["advice"] == {"request": 115 * MIB, "limit": 125 * MIB}
+    assert web["memory"]["advice"] == {"request": 118 * MIB, "limit": 125 * MIB}
 
 
 def test_a_short_file_gives_no_figure_that_might_be_a_cut(scan, file):

@@ -27,9 +27,9 @@ def targets(advice):
 @pytest.mark.parametrize(
     ("metrics", "expected"),
     [
-        pytest.param([utilisation("cpu", 50)], [("cpu", 50, 103)], id="over-all-containers"),
-        pytest.param([], [("cpu", 80, 164)], id="default-metric"),
-        pytest.param([utilisation("cpu", 50, "app")], [("cpu", 50, 217)], id="one-container"),
+        pytest.param([utilisation("cpu", 50)], [("cpu", 50, 105)], id="over-all-containers"),
+        pytest.param([], [("cpu", 80, 167)], id="default-metric"),
+        pytest.param([utilisation("cpu", 50, "app")], [("cpu", 50, 230)], id="one-container"),
         pytest.param([utilisation("cpu", 50, "proxy")], [("cpu", 50, 50)], id="unchanged-container"),
         pytest.param(
             [
@@ -44,7 +44,7 @@ def targets(advice):
         pytest.param([{"type": "External", "external": {}}], [], id="external-metric"),
     ],
 )
-def test_hpa_targets_as_the_app_falls_from_1000m_to_230m_beside_a_sidecar_of_500m(metrics, expected):
+def test_hpa_targets_as_the_app_falls_from_1000m_to_217m_beside_a_sidecar_of_500m(metrics, expected):
     deployment = web(container("app", FULL), initContainers=[sidecar("proxy", {"cpu": "500m"})])
     assert targets(advice_for([deployment, autoscaler(deployment, *metrics)], {"app": LIGHT})) == expected
 

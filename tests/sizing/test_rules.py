@@ -37,21 +37,22 @@ def killed(limit):
 @pytest.mark.parametrize(
     ("request_", "limit", "policy", "expected"),
     [
-        pytest.param("1", None, None, ("Oversized", ("230m", None)), id="no-limit-stays-none"),
-        pytest.param("1", "2", None, ("Oversized", ("230m", "2")), id="limit-is-kept"),
-        pytest.param(None, "2", None, ("Oversized", ("230m", "2")), id="limit-stands-in-for-request"),
+        pytest.param("1", None, None, ("Oversized", ("217m", None)), id="no-limit-stays-none"),
+        pytest.param("1", "2", None, ("Oversized", ("217m", "2")), id="limit-is-kept"),
+        pytest.param(None, "2", None, ("Oversized", ("217m", "2")), id="limit-stands-in-for-request"),
         pytest.param("100m", "210m", None, ("NearLimit", ("230m", "230m")), id="limit-rises-to-request"),
         pytest.param("205m", "205m", None, ("NearLimit", ("230m", "230m")), id="throttled-is-not-covered"),
-        pytest.param("199m", None, None, ("Undersized", ("230m", None)), id="one-short"),
-        pytest.param("200m", None, None, ("RightSized", ("200m", None)), id="just-covers"),
-        pytest.param("255m", None, None, ("RightSized", ("255m", None)), id="not-worth-lowering"),
-        pytest.param("256m", None, None, ("Oversized", ("230m", None)), id="worth-lowering"),
-        pytest.param(None, None, None, ("NoRequest", ("230m", None)), id="no-request"),
-        pytest.param("1", "2", "none", ("Oversized", ("230m", None)), id="none"),
-        pytest.param("230m", "2", "none", ("LimitOnly", ("230m", None)), id="only-the-limit"),
-        pytest.param("1", "2", "ratio", ("Oversized", ("230m", "460m")), id="ratio"),
-        pytest.param("1", None, "ratio", ("Oversized", ("230m", None)), id="ratio-without-limit"),
-        pytest.param("1", None, "headroom", ("Oversized", ("230m", "250m")), id="headroom"),
+        pytest.param("199m", None, None, ("Undersized", ("217m", None)), id="one-short"),
+        pytest.param("201m", None, None, ("Tight", ("217m", None)), id="no-margin"),
+        pytest.param("212m", None, None, ("RightSized", ("212m", None)), id="not-worth-raising"),
+        pytest.param("240m", None, None, ("RightSized", ("240m", None)), id="not-worth-lowering"),
+        pytest.param("250m", None, None, ("Oversized", ("217m", None)), id="worth-lowering"),
+        pytest.param(None, None, None, ("NoRequest", ("217m", None)), id="no-request"),
+        pytest.param("1", "2", "none", ("Oversized", ("217m", None)), id="none"),
+        pytest.param("217m", "2", "none", ("LimitOnly", ("217m", None)), id="only-the-limit"),
+        pytest.param("1", "2", "ratio", ("Oversized", ("217m", "434m")), id="ratio"),
+        pytest.param("1", None, "ratio", ("Oversized", ("217m", None)), id="ratio-without-limit"),
+        pytest.param("1", None, "headroom", ("Oversized", ("217m", "250m")), id="headroom"),
     ],
 )
 def test_cpu_that_uses_200m(request_, limit, policy, expected):
@@ -61,29 +62,29 @@ def test_cpu_that_uses_200m(request_, limit, policy, expected):
 @pytest.mark.parametrize(
     ("request_", "limit", "policy", "expected"),
     [
-        pytest.param("1Gi", "1Gi", None, ("Oversized", ("115Mi", "500Mi")), id="headroom-over-the-spike"),
-        pytest.param("1Gi", None, None, ("Oversized", ("115Mi", "500Mi")), id="limit-is-added"),
-        pytest.param("115Mi", "540Mi", None, ("RightSized", ("115Mi", "540Mi")), id="close-enough"),
+        pytest.param("1Gi", "1Gi", None, ("Oversized", ("118Mi", "500Mi")), id="headroom-over-the-spike"),
+        pytest.param("1Gi", None, None, ("Oversized", ("118Mi", "500Mi")), id="limit-is-added"),
+        pytest.param("118Mi", "540Mi", None, ("RightSized", ("118Mi", "540Mi")), id="close-enough"),
         pytest.param(
-            "115Mi", "499Mi", None, ("LimitOnly", ("115Mi", "500Mi")), id="never-held-below-the-floor"
+            "118Mi", "499Mi", None, ("LimitOnly", ("118Mi", "500Mi")), id="never-held-below-the-floor"
         ),
-        pytest.param("1Gi", "1Gi", "keep", ("Oversized", ("115Mi", "1Gi")), id="keep"),
+        pytest.param("1Gi", "1Gi", "keep", ("Oversized", ("118Mi", "1Gi")), id="keep"),
         pytest.param(
-            "300Mi", "420Mi", "keep", ("NearLimit", ("115Mi", "500Mi")), id="keep-yields-to-the-peak"
+            "300Mi", "420Mi", "keep", ("NearLimit", ("118Mi", "500Mi")), id="keep-yields-to-the-peak"
         ),
         pytest.param("1Gi", "2Gi", "ratio", ("Oversized", ("250Mi", "500Mi")), id="ratio-yields-to-the-peak"),
-        pytest.param("1Gi", "1Gi", "none", ("Oversized", ("115Mi", None)), id="none"),
+        pytest.param("1Gi", "1Gi", "none", ("Oversized", ("118Mi", None)), id="none"),
     ],
 )
-def test_memory_of_100mi_with_one_sample_of_400mi(request_, limit, policy, expected):
-    times = recent(14)
+def test_memory_of_100mi_with_one_sample_of_400mi_long_ago(request_, limit, policy, expected):
+    times = recent(21)
     memory = np.where(np.arange(len(times)) == 1000, 400 * MIB, 100 * MIB)
     assert summary(sized(MEMORY, request_, limit, used(memory=memory, times=times), policy)) == expected
 
 
 def test_a_nightly_peak_sets_the_memory_request():
     memory = np.where(recent(8) % DAY == 3 * HOUR, 400 * MIB, 100 * MIB)
-    assert summary(sized(MEMORY, "1Gi", "1Gi", used(memory=memory))) == ("Oversized", ("460Mi", "500Mi"))
+    assert summary(sized(MEMORY, "1Gi", "1Gi", used(memory=memory))) == ("Oversized", ("449Mi", "500Mi"))
 
 
 @pytest.mark.parametrize(
@@ -117,6 +118,11 @@ def test_a_nightly_peak_sets_the_memory_request():
 )
 def test_oom_kills(limit, history, expected):
     assert summary(sized(MEMORY, "512Mi", limit, history)) == expected
+
+
+def test_a_job_with_no_run_in_the_recommenders_window_gets_demand_plus_a_margin():
+    advice = sized(CPU, "1", None, used(cpu=0.2, times=runs(10 * DAY, 4) - 15 * DAY), kind="CronJob")
+    assert (summary(advice), advice.proposal.request.rule) == (("Oversized", ("230m", None)), "Percentile")
 
 
 def runs(every, count, minutes=20):
@@ -166,7 +172,7 @@ def test_impossibly_much_cpu_is_not_believed(request_, cores):
 
 
 def test_thin_history_can_still_raise():
-    assert summary(sized(CPU, "100m", None, used(cpu=0.2, times=recent(1)))) == ("Undersized", ("230m", None))
+    assert summary(sized(CPU, "100m", None, used(cpu=0.2, times=recent(1)))) == ("Undersized", ("217m", None))
     assert summary(sized(CPU, "100m", None, used(cpu=2, times=recent(0.01)))) == ("ThinHistory", None)
 
 

@@ -1,18 +1,31 @@
 """Results go to standard output, and everything else to standard error."""
 
 import os
+import shutil
 import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
+from typer import Option
+
+from plimsoll.report.options import WIDTH, Output
 from plimsoll.report.text import printable
 
 if TYPE_CHECKING:
     from rich.text import Text
 
 _SECONDS_BETWEEN_LOG_LINES = 10
+
+
+OutputFlag = Annotated[
+    Output, Option("--output", "-o", metavar="FORMAT", case_sensitive=False, help=f"{'|'.join(Output)}.")
+]
+
+
+def terminal_width() -> int:
+    return max(shutil.get_terminal_size().columns, WIDTH) if sys.stdout.isatty() else WIDTH
 
 
 def tell(message: str) -> None:

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from plimsoll.cli.backtest import backtest
 from plimsoll.cli.console import tell
 from plimsoll.cli.scan import scan
 from plimsoll.cli.snapshot import snapshot
@@ -20,6 +21,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app.command()(scan)
+app.command()(backtest)
 app.command()(snapshot)
 
 
@@ -59,6 +61,8 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    # The matrices are small: more threads only spin, and use up a container's CPU limit.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     sys.exit(run(sys.argv[1:]))

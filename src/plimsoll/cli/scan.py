@@ -1,17 +1,24 @@
 """`plimsoll scan`."""
 
-import shutil
-import sys
 from typing import Annotated
 
 from typer import Option
 
-from plimsoll.cli.console import warn, write
+from plimsoll.cli.console import OutputFlag, terminal_width, warn, write
+from plimsoll.cli.sizing import (
+    CpuRiskFlag,
+    EveryFlag,
+    MemoryRiskFlag,
+    ProfileFlag,
+    StrategyFlag,
+    parse_share,
+    sizing_from,
+)
 from plimsoll.cli.source import Observe, with_source_flags
-from plimsoll.errors import PlimsollError
 from plimsoll.model.units import Resource
 from plimsoll.report.options import Order, Output
 from plimsoll.sizing.policy import DEFAULT_CPU, DEFAULT_MEMORY, LimitPolicy, ResourcePolicy
+from plimsoll.sizing.risk import Horizon, Profile, Sizing, Strategy
 
 _LIMIT_POLICIES = "|".join(LimitPolicy)
 
@@ -20,9 +27,7 @@ _LIMIT_POLICIES = "|".join(LimitPolicy)
 def scan(
     observe: Observe,
     *,
-    output: Annotated[
-        Output, Option("--output", "-o", metavar="FORMAT", case_sensitive=False, help=f"{'|'.join(Output)}.")
-    ] = Output.TABLE,
+    output: OutputFlag = Output.TABLE,
     explain: Annotated[
         str | None, Option(metavar="WORKLOAD", help="Show the evidence for NAME or NAMESPACE/NAME.")
     ] = None,
@@ -31,6 +36,11 @@ def scan(
     ] = 20,
     sort_by: Annotated[Order, Option(metavar="ORDER", help=f"{'|'.join(Order)}.")] = Order.PRIORITY,
     no_headers: Annotated[bool, Option("--no-headers", help="Print rows only.")] = False,
+    strategy: StrategyFlag = Strategy.PLIMSOLL,
+    every: EveryFlag = Horizon.WEEK,
+    profile: ProfileFlag = Profile.BALANCED,
+    cpu_risk: CpuRiskFlag = None,
+    memory_risk: MemoryRiskFlag = None,
     cpu_limit: Annotated[
         LimitPolicy, Option(metavar="POLICY", help=f"{_LIMIT_POLICIES}.")
     ] = DEFAULT_CPU.limit,
@@ -45,24 +55,33 @@ def scan(
     ] = f"{DEFAULT_MEMORY.headroom:.0%}",
 ) -> None:
     """Advise what each container should request, and say why. Only reads."""
-    from plimsoll.report.document import render_json, render_yaml
+    from plimsoll.report.document import scan_document
     from plimsoll.report.explain import render_explanation
     from plimsoll.report.flat import render_csv, render_wide
-    from plimsoll.report.scan import Scan
-    from plimsoll.report.table import WIDTH, render_table
+    from plimsoll.report.formats import as_json, as_yaml
+    from plimsoll.report.scan import Scan, missed_risks
+    from plimsoll.report.table import render_table
     from plimsoll.sizing.advise import advise
 
     policies = {
-        Resource.CPU: ResourcePolicy(cpu_limit, _share("--cpu-headroom", cpu_headroom)),
-        Resource.MEMORY: ResourcePolicy(memory_limit, _share("--memory-headroom", memory_headroom)),
+        Resource.CPU: ResourcePolicy(cpu_limit, _headroom("--cpu-headroom", cpu_headroom)),
+        Resource.MEMORY: ResourcePolicy(memory_limit, _headroom("--memory-headroom", memory_headroom)),
     }
+    sizing = sizing_from(strategy, every, profile, cpu_risk, memory_risk)
     seen = observe()
-    advice = advise(seen.workloads, seen.history, seen.cluster.nodes if seen.cluster else (), policies)
-    result = Scan(advice, seen.history, policies, seen.warnings).sorted(sort_by)
+    advice = advise(
+        seen.workloads, seen.history, seen.cluster.nodes if seen.cluster else (), policies, sizing
+    )
+    warnings = (*seen.warnings, *missed_risks(sizing, advice.calibrations))
+    if strategy is not Strategy.PLIMSOLL and sizing != Sizing(strategy):
+        warnings += (f"{strategy.label} has no setting for risk or --every, so those flags do nothing",)
+    result = Scan(advice.workloads, seen.history, policies, sizing, advice.calibrations, warnings).sorted(
+        sort_by
+    )
     if explain is not None:
         result = result.only(explain)
 
-    width = max(shutil.get_terminal_size().columns, WIDTH) if sys.stdout.isatty() else WIDTH
+    width = terminal_width()
     headers = not no_headers
     match output:
         case Output.TABLE if explain is not None:
@@ -74,19 +93,12 @@ def scan(
         case Output.CSV:
             write(render_csv(result, headers=headers))
         case Output.JSON:
-            write(render_json(result))
+            write(as_json(scan_document(result)))
         case Output.YAML:
-            write(render_yaml(result))
+            write(as_yaml(scan_document(result)))
     # Last, where a long report cannot scroll them away.
     warn(result.warnings)
 
 
-def _share(flag: str, text: str) -> float:
-    """A bare `0.2` could mean 20% or 0.2%, and the wrong guess would cut limits to the bone."""
-    try:
-        percent = float(text.removesuffix("%"))
-    except ValueError:
-        percent = -1
-    if not 0 <= percent <= 1000 or (0 < percent <= 1 and not text.endswith("%")):
-        raise PlimsollError(f"{flag} wants a percentage from 0% to 1000%, such as 25%, not {text!r}")
-    return percent / 100
+def _headroom(flag: str, text: str) -> float:
+    return parse_share(flag, text, least=0, most=1000, example=25)

@@ -166,8 +166,8 @@ def _observer(
         selector=chosen,
         history=None
         if history is None
-        else _duration("--history", history, HOUR, _LONGEST_HISTORY, "1h to 400d"),
-        timeout=_duration("--request-timeout", request_timeout, 1, DAY, "1s to 1d"),
+        else duration_flag("--history", history, HOUR, _LONGEST_HISTORY, "1h to 400d"),
+        timeout=duration_flag("--request-timeout", request_timeout, 1, DAY, "1s to 1d"),
         prometheus=prometheus,
     )
 
@@ -230,7 +230,7 @@ def _pairs(texts: list[str] | None, form: re.Pattern[str], complaint: str) -> tu
     return tuple((match[1], match[2].strip()) for match in matches if match)
 
 
-def _duration(flag: str, text: str, least: int, most: int, allowed: str) -> int:
+def duration_flag(flag: str, text: str, least: int, most: int, allowed: str) -> int:
     try:
         seconds = parse_duration(text)
     except ValueError as error:

@@ -8,7 +8,7 @@ import msgspec
 
 from plimsoll.archive import HEADER, MAGIC, Damaged, Format, read_archive, write_archive
 from plimsoll.collect.observation import Observation
-from plimsoll.documents import reading
+from plimsoll.documents import check_replaceable
 from plimsoll.errors import PlimsollError
 from plimsoll.model.objects import Cluster
 from plimsoll.model.owners import Ref
@@ -39,18 +39,7 @@ class _Snapshot(msgspec.Struct):
 
 
 def check_destination(path: Path) -> None:
-    """Only an earlier snapshot may be replaced, so that a slip cannot cost the user a file."""
-    if not path.absolute().parent.is_dir():
-        raise PlimsollError(f"cannot write {path}: there is no folder {path.parent}")
-    with reading(path):
-        if not path.exists() or (path.is_file() and path.stat().st_size == 0):
-            return
-        if path.is_file():
-            with path.open("rb") as file:
-                start = file.read(64)
-            if start.startswith(MAGIC) and HEADER.encode() in start:
-                return
-    raise PlimsollError(f"{path} exists and is not a snapshot: choose another name")
+    check_replaceable(path, "a snapshot", lambda start: start.startswith(MAGIC) and HEADER.encode() in start)
 
 
 def write_snapshot(path: Path, observation: Observation) -> None:

@@ -40,7 +40,9 @@ class Series:
 
     def between(self, start: int, end: int) -> "Series":
         """The samples after `start`, up to and including `end`."""
-        first, last = np.searchsorted(self.times, (start, end), side="right")
+        # Bounds of another type would make NumPy convert every time.
+        bounds = np.array([min(max(time, 0), 2**32 - 1) for time in (start, end)], TIME_TYPE)
+        first, last = self.times.searchsorted(bounds, side="right")
         return Series(self.times[first:last], self.values[first:last])
 
     def __len__(self) -> int:

@@ -1,25 +1,9 @@
 """The Scan document, for JSON and YAML. Fields may be added, and never removed or renamed."""
 
-from datetime import UTC, datetime
-from typing import Any
-
-import msgspec
-import yaml
-
 from plimsoll.model.units import HOUR, Resource
+from plimsoll.report.formats import Document, rfc3339, risk_settings
 from plimsoll.report.scan import Scan
 from plimsoll.sizing.advice import ContainerAdvice, Evidence, ResourceAdvice, WorkloadAdvice
-
-Document = dict[str, Any]
-
-
-def render_json(scan: Scan) -> str:
-    return msgspec.json.format(msgspec.json.encode(scan_document(scan)), indent=2).decode() + "\n"
-
-
-def render_yaml(scan: Scan) -> str:
-    plain = msgspec.json.decode(msgspec.json.encode(scan_document(scan)))
-    return yaml.dump(plain, Dumper=yaml.CSafeDumper, sort_keys=False, width=120)
 
 
 def scan_document(scan: Scan) -> Document:
@@ -29,13 +13,19 @@ def scan_document(scan: Scan) -> Document:
         "kind": "Scan",
         "warnings": list(scan.warnings),
         "settings": {
-            r: {"limit": policy.limit, "headroom": policy.headroom} for r, policy in scan.policies.items()
+            "strategy": scan.sizing.strategy,
+            "every": scan.sizing.horizon,
+            **{
+                r: {"limit": policy.limit, "headroom": policy.headroom}
+                | risk_settings(scan.sizing, r, scan.calibrations.get(r))
+                for r, policy in scan.policies.items()
+            },
         },
         "history": history.source
         and {
             "source": history.source,
-            "start": _time(history.start),
-            "end": _time(history.end),
+            "start": rfc3339(history.start),
+            "end": rfc3339(history.end),
             "complete": history.complete,
         },
         "totals": {resource: _total(scan, resource) for resource in Resource},
@@ -60,7 +50,7 @@ def _container(advice: WorkloadAdvice, container: ContainerAdvice) -> Document:
         "danger": container.gravest.is_danger,
         **{resource: _resource(each) for resource, each in container.resources.items()},
         "oomKills": [
-            {"time": _time(kill.time), "pod": kill.pod, "limit": kill.limit or None}
+            {"time": rfc3339(kill.time), "pod": kill.pod, "limit": kill.limit or None}
             for kill in container.kills
         ],
         "qos": advice.qos and {"current": advice.qos[0], "advised": advice.qos[1]},
@@ -104,8 +94,8 @@ def _coverage(evidence: Evidence) -> Document:
         "pods": evidence.pods,
         "runs": evidence.runs,
         "hours": round(evidence.covered_seconds / HOUR, 1),
-        "first": _time(evidence.first),
-        "last": _time(evidence.last),
+        "first": rfc3339(evidence.first),
+        "last": rfc3339(evidence.last),
     }
 
 
@@ -113,7 +103,3 @@ def _amount(resource: Resource, amount: float | None) -> float | None:
     if amount is None:
         return None
     return round(amount, 3) if resource is Resource.CPU else round(amount)
-
-
-def _time(timestamp: int) -> str:
-    return f"{datetime.fromtimestamp(timestamp, UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -1,15 +1,14 @@
 """A row for every container: CSV for spreadsheets, and `-o wide` for people."""
 
-import csv
-import io
 from typing import Any
 
 from rich.cells import cell_len
 
 from plimsoll.model.units import Resource
-from plimsoll.report.document import Document, scan_document
+from plimsoll.report.document import scan_document
+from plimsoll.report.formats import Document, as_csv
 from plimsoll.report.scan import Scan
-from plimsoll.report.text import printable, spreadsheet_text
+from plimsoll.report.text import printable
 
 _NAMES = ("namespace", "kind", "workload", "container", "replicas")
 _AMOUNTS = ("request", "limit", "p95", "peak", "advised_request", "advised_limit")
@@ -22,15 +21,7 @@ COLUMNS = (
 
 
 def render_csv(scan: Scan, *, headers: bool) -> str:
-    text = io.StringIO()
-    writer = csv.DictWriter(text, COLUMNS, lineterminator="\n")
-    if headers:
-        writer.writeheader()
-    for row in map(_row, scan_document(scan)["containers"]):
-        writer.writerow(
-            {name: spreadsheet_text(cell) if isinstance(cell, str) else cell for name, cell in row.items()}
-        )
-    return text.getvalue()
+    return as_csv(COLUMNS, map(_row, scan_document(scan)["containers"]), headers=headers)
 
 
 def render_wide(scan: Scan, *, headers: bool) -> str:

@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+WIDTH = 80
+
 
 class Output(StrEnum):
     TABLE = "table"

@@ -4,12 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from plimsoll.errors import PlimsollError
-from plimsoll.model.units import Resource, abridged
+from plimsoll.model.units import Resource
 from plimsoll.model.usage import History
+from plimsoll.report.names import workloads_named
 from plimsoll.report.options import Order
 from plimsoll.sizing.advice import ContainerAdvice, WorkloadAdvice
 from plimsoll.sizing.advise import Policies
+from plimsoll.sizing.recommender.calibration import Calibration
+from plimsoll.sizing.risk import Sizing, show_risk
+
+_DAYS_TO_JUDGE = 30
+_NOTABLY_OVER = 1.25
 
 
 @dataclass(frozen=True)
@@ -17,6 +22,8 @@ class Scan:
     workloads: list[WorkloadAdvice]
     history: History
     policies: Policies
+    sizing: Sizing
+    calibrations: dict[Resource, Calibration]
     warnings: tuple[str, ...]
 
     @cached_property
@@ -53,23 +60,16 @@ class Scan:
         return replace(self, workloads=sorted(self.workloads, key=key))
 
     def only(self, wanted: str) -> "Scan":
-        """The workloads that go by this name, with or without a namespace, a kind and a container."""
-        chosen = [each for each in self.workloads if wanted.lower() in _aliases(each)]
-        if not chosen:
-            name = wanted.rpartition("/")[2].lower()
-            similar = [
-                str(each.workload.ref) for each in self.workloads if name in each.workload.ref.name.lower()
-            ]
-            hint = f"; similar: {abridged(similar)}" if similar else ""
-            raise PlimsollError(f"this scan has no workload named {wanted!r}{hint}")
-        return replace(self, workloads=chosen)
+        chosen = workloads_named(wanted, [each.workload for each in self.workloads])
+        return replace(self, workloads=[each for each in self.workloads if each.workload.ref in chosen])
 
 
-def _aliases(advice: WorkloadAdvice) -> set[str]:
-    namespace, kind, name = advice.workload.ref
-    return {
-        "/".join(filter(None, (where, what, name, container))).lower()
-        for where in ("", namespace)
-        for what in ("", kind)
-        for container in ("", *(each.name for each in advice.containers))
-    }
+def missed_risks(sizing: Sizing, calibrations: dict[Resource, Calibration]) -> Iterator[str]:
+    """Where even the calibrated price did not keep the stated risk on enough of the fleet's past."""
+    for resource, calibration in calibrations.items():
+        stated, past = sizing.risks[resource].share, calibration.past_risk or 0
+        if calibration.container_days >= _DAYS_TO_JUDGE and past > _NOTABLY_OVER * stated:
+            yield (
+                f"{resource.label} may exceed its requests more than the stated "
+                f"{show_risk(resource, stated)}: on this history it would have, {show_risk(resource, past)}"
+            )

@@ -11,8 +11,8 @@ from plimsoll.model.units import GIB, Resource, counted, show_duration, show_tim
 from plimsoll.report.scan import Scan
 from plimsoll.report.text import printable
 from plimsoll.sizing.advice import ContainerAdvice, ResourceAdvice, WorkloadAdvice
+from plimsoll.sizing.risk import Sizing, Strategy, show_share
 
-WIDTH = 80
 _TITLES = ("PODS", "CPU REQUEST", "MEMORY REQUEST", "MEMORY LIMIT")
 _GAP = "  "
 
@@ -154,4 +154,12 @@ def _totals(scan: Scan, width: int) -> Iterator[Text]:
         summary += f". Looked back {show_duration(scan.history.end - scan.history.start)}"
         summary += f" from {show_time(scan.history.end)}"
     yield wrapped(f"{summary}.", width, first="")
+    yield wrapped(f"Sized by {scan.sizing.strategy.label}{_terms(scan.sizing)}.", width, first="")
     yield Text("--explain WORKLOAD shows the evidence behind any figure.", "dim")
+
+
+def _terms(sizing: Sizing) -> str:
+    if sizing.strategy is not Strategy.PLIMSOLL:
+        return ", under Plimsoll's safety rules"
+    cpu, memory = (show_share(sizing.risks[resource].share) for resource in Resource)
+    return f" for {sizing.horizon.label}: CPU may exceed {cpu} of the time, memory {memory} of days"

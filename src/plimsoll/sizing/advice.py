@@ -18,6 +18,7 @@ class Reason(StrEnum):
     UNDERSIZED = "Undersized"
     NO_REQUEST = "NoRequest"
     OVERSIZED = "Oversized"
+    TIGHT = "Tight"
     LIMIT_ONLY = "LimitOnly"
     UNKNOWN_REQUEST = "UnknownRequest"
     NO_HISTORY = "NoHistory"
@@ -25,6 +26,7 @@ class Reason(StrEnum):
     PARTIAL_HISTORY = "PartialHistory"
     THIN_HISTORY = "ThinHistory"
     STALE_HISTORY = "StaleHistory"
+    DECLINED = "Declined"
     RIGHT_SIZED = "RightSized"
 
     @property
@@ -39,6 +41,9 @@ class Reason(StrEnum):
 class Rule(StrEnum):
     """What set a request or a limit."""
 
+    RISK = "Risk"
+    VPA = "VPA"
+    KRR = "KRR"
     PERCENTILE = "Percentile"
     MINIMUM = "Minimum"
     CLOSE_ENOUGH = "CloseEnough"
@@ -106,7 +111,7 @@ class Evidence:
     covered_seconds: int
     runs: int | None
     p95: float
-    # What a request has to cover, and what to call it.
+    # The one figure that best sums up what a request has to cover, and what to call it.
     demand: float
     demand_name: str
     peak: float

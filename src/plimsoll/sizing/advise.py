@@ -1,44 +1,62 @@
 """Advice for whole workloads."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from plimsoll.model.objects import Container, Node, PodSpec, Quantities, Requirements
+from plimsoll.model.owners import Ref
 from plimsoll.model.pods import effective_requests, qos_class
 from plimsoll.model.quantity import Quantity
 from plimsoll.model.units import Resource
-from plimsoll.model.usage import ContainerHistory, ContainerId, History
+from plimsoll.model.usage import History
 from plimsoll.model.workloads import Workload
-from plimsoll.sizing.advice import ContainerAdvice, Proposal, ResourceAdvice, Size, WorkloadAdvice
+from plimsoll.sizing.advice import ContainerAdvice, Proposal, ResourceAdvice, WorkloadAdvice
 from plimsoll.sizing.autoscaling import advise_targets, leave_room_to_scale
 from plimsoll.sizing.evidence import weigh
+from plimsoll.sizing.members import Member, members_of
 from plimsoll.sizing.notes import pod_notes, throttling_notes
 from plimsoll.sizing.policy import ResourcePolicy
+from plimsoll.sizing.recommender.calibration import Calibration
+from plimsoll.sizing.requests import with_wanted_requests
+from plimsoll.sizing.risk import Sizing
 from plimsoll.sizing.rules import Case, propose
 from plimsoll.sizing.verdict import judge
 
 Policies = Mapping[Resource, ResourcePolicy]
+_Cases = dict[tuple[str, Resource], Case]
 _Proposals = Mapping[tuple[str, Resource], Proposal | None]
 
 
+@dataclass(frozen=True)
+class Advice:
+    workloads: list[WorkloadAdvice]
+    calibrations: dict[Resource, Calibration]  # empty for a peer
+
+
 def advise(
-    workloads: Sequence[Workload], history: History, nodes: Sequence[Node], policies: Policies
-) -> list[WorkloadAdvice]:
+    workloads: Sequence[Workload], history: History, nodes: Sequence[Node], policies: Policies, sizing: Sizing
+) -> Advice:
+    members = members_of(workloads, history)
+    cases: dict[Ref, _Cases] = defaultdict(dict)
+    calibrations: dict[Resource, Calibration] = {}
+    for resource in Resource:
+        known = [(member, _case(member, resource, history, policies[resource])) for member in members]
+        sized, calibration = with_wanted_requests(known, resource, sizing, history.end)
+        calibrations |= {resource: calibration} if calibration else {}
+        for member, case in zip(members, sized, strict=True):
+            cases[member.workload.ref][member.name, resource] = case
     sizes = {
         tuple(node.status.allocatable.get(r) for r in Resource): node.status.allocatable for node in nodes
     }
-    return [_advise_workload(workload, history, list(sizes.values()), policies) for workload in workloads]
+    return Advice(
+        [_advise_workload(each, cases[each.ref], list(sizes.values())) for each in workloads], calibrations
+    )
 
 
-def _advise_workload(
-    workload: Workload, history: History, node_sizes: Sequence[Quantities], policies: Policies
-) -> WorkloadAdvice:
-    cases = {
-        (container.name, resource): _case(workload, container, resource, history, policies[resource])
-        for container in workload.spec.long_running
-        for resource in Resource
-    }
+def _advise_workload(workload: Workload, cases: _Cases, node_sizes: Sequence[Quantities]) -> WorkloadAdvice:
     proposals = {key: propose(case) for key, case in cases.items()}
     targets, notes = advise_targets(workload, _resized(workload.spec, proposals))
     for target in targets:
@@ -74,20 +92,10 @@ def _advise_workload(
     return WorkloadAdvice(workload, containers, tuple(targets), qos, reserved, tuple(notes))
 
 
-def _case(
-    workload: Workload, container: Container, resource: Resource, history: History, policy: ResourcePolicy
-) -> Case:
-    past = history.containers.get(ContainerId(workload.ref, container.name), ContainerHistory())
-    request, limit = (
-        container.resources.defaulted_requests.get(resource),
-        container.resources.limits.get(resource),
-    )
-    # To the kubelet, a limit of zero is no limit.
-    current = Size(
-        None if request is None else resource.amount(request), resource.amount(limit) if limit else None
-    )
-    evidence, doubt = weigh(resource, past.usage[resource], current, workload, history)
-    kills = tuple(past.kills) if resource is Resource.MEMORY else ()
+def _case(member: Member, resource: Resource, history: History, policy: ResourcePolicy) -> Case:
+    current, workload = member.sizes[resource], member.workload
+    evidence, doubt = weigh(resource, member.past.usage[resource], current, workload, history)
+    kills = tuple(member.past.kills) if resource is Resource.MEMORY else ()
     return Case(resource, current, workload.has_manifest, evidence, doubt, kills, policy)
 
 

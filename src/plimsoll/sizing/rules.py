@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from plimsoll.model.units import MIB, Resource
+from plimsoll.model.units import Resource
 from plimsoll.model.usage import OomKill
 from plimsoll.sizing.advice import Doubt, Evidence, Figure, Proposal, Reason, Rule, Size, Unlimited
 from plimsoll.sizing.policy import LimitPolicy, ResourcePolicy
-from plimsoll.sizing.requests import wanted_request
+from plimsoll.sizing.recommender.recipes import MINIMUM
 
-MINIMUM = {Resource.CPU: 0.01, Resource.MEMORY: 32 * MIB}
+MARGIN = 0.15
 LEAST_RAISE_AFTER_OOM = 0.25
 NOT_WORTH_CHANGING = 0.1
 NEAR_LIMIT = 0.9
@@ -28,6 +28,8 @@ class Case:
     doubt: Doubt | None
     kills: tuple[OomKill, ...]
     policy: ResourcePolicy
+    # What the strategy asks for, if it has anything to go on.
+    wanted: Figure | None = None
 
     @property
     def killing_limit(self) -> float:
@@ -88,13 +90,20 @@ def _request(case: Case) -> Figure | None:
         )
         floors.append(Figure(value, Rule.RATIO, "size that keeps today's ratio to a safe limit"))
 
-    if not case.usable:
+    if not case.usable or (case.doubt and case.doubt.reason is Reason.DECLINED):
         return _highest(floors) if floors else None
-    request = _highest([*floors, wanted_request(resource, case.usable), _minimum(resource, current)])
-    # Using up some of the margin is no reason to change, unless a limit may be hiding more demand.
-    if case.current.limit and case.usable.demand >= NEAR_LIMIT * case.current.limit:
-        return request
-    return _held(request, current, floors, least=case.usable.demand)
+    # A limit that demand presses against may be hiding more of it.
+    is_pressed = case.current.limit and case.usable.demand >= NEAR_LIMIT * case.current.limit
+    if is_pressed or not case.wanted:
+        floors.append(_demand_with_margin(resource, case.usable))
+    floors += [*([case.wanted] if case.wanted else []), _minimum(resource, current)]
+    request = _highest(floors)
+    return request if request is case.wanted else _held(request, current, floors)
+
+
+def _demand_with_margin(resource: Resource, evidence: Evidence) -> Figure:
+    why = f"{evidence.demand_name} of {resource.show(evidence.demand)} plus {MARGIN:.0%}"
+    return Figure(resource.round_up(evidence.demand * (1 + MARGIN)), Rule.PERCENTILE, why)
 
 
 def _limit(case: Case, request: float) -> Figure | Unlimited:
@@ -144,9 +153,9 @@ def _highest(figures: list[Figure]) -> Figure:
     return max(figures, key=lambda figure: figure.value)
 
 
-def _held(figure: Figure, current: float | None, floors: list[Figure], least: float = 0) -> Figure:
+def _held(figure: Figure, current: float | None, floors: list[Figure]) -> Figure:
     """Today's value, if it is safe and lowering it would not be worth a rollout."""
-    if not current or current == figure.value or current < max([least, *(floor.value for floor in floors)]):
+    if not current or current == figure.value or current < _highest(floors).value:
         return figure
     if figure.value < (1 - NOT_WORTH_CHANGING) * current:
         return figure

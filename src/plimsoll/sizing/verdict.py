@@ -1,7 +1,7 @@
 """The reason code and message for one resource of one container."""
 
 from plimsoll.model.units import Resource
-from plimsoll.sizing.advice import Proposal, Reason
+from plimsoll.sizing.advice import Proposal, Reason, Rule
 from plimsoll.sizing.rules import NEAR_LIMIT, Case
 
 
@@ -47,6 +47,8 @@ def _finding(case: Case, proposal: Proposal | None) -> tuple[Reason, str]:
             return Reason.OVERSIZED, share
         if proposal.request.value > request and evidence.demand > request:
             return Reason.UNDERSIZED, share
+        if proposal.request.value > request and proposal.request.rule is not Rule.RATIO:
+            return Reason.TIGHT, share
         if proposal.request.value == request and (proposal.limit.value == limit or not case.has_manifest):
             return Reason.RIGHT_SIZED, share
 

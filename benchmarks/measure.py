@@ -1,0 +1,25 @@
+"""Timing a command."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+PLIMSOLL = str(Path(sys.executable).with_name("plimsoll"))
+# A child inherits its parent's peak memory, so a small process starts each command and measures it.
+MEASURE = """
+import json, resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+seconds, used = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
+peak = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+print(json.dumps([seconds, used.ru_utime + used.ru_stime, peak / 1e6]))
+"""
+
+
+def measure(command, **environment):
+    """Wall seconds, CPU seconds and peak megabytes."""
+    return json.loads(
+        subprocess.check_output([sys.executable, "-c", MEASURE, *command], env=os.environ | environment)
+    )

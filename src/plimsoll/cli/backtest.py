@@ -1,0 +1,98 @@
+"""`plimsoll backtest`."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from plimsoll.cli.console import OutputFlag, terminal_width, warn, write
+from plimsoll.cli.sizing import CpuRiskFlag, EveryFlag, MemoryRiskFlag, ProfileFlag, StrategyFlag, sizing_from
+from plimsoll.cli.source import Observe, duration_flag, with_source_flags
+from plimsoll.errors import PlimsollError
+from plimsoll.model.units import DAY, HOUR
+from plimsoll.report.options import Output
+from plimsoll.sizing.risk import Horizon, Profile, Strategy
+
+
+@with_source_flags
+def backtest(
+    observe: Observe,
+    *,
+    output: OutputFlag = Output.TABLE,
+    strategy: StrategyFlag = Strategy.PLIMSOLL,
+    every: EveryFlag = Horizon.DAY,
+    warm_up: Annotated[
+        str, Option(metavar="DURATION", help="History that is learnt from before the first decision.")
+    ] = "7d",
+    profile: ProfileFlag = Profile.BALANCED,
+    cpu_risk: CpuRiskFlag = None,
+    memory_risk: MemoryRiskFlag = None,
+    explain: Annotated[
+        str | None, Option(metavar="WORKLOAD", help="Chart NAME or NAMESPACE/NAME against its requests.")
+    ] = None,
+    decisions: Annotated[
+        Path | None, Option(metavar="FILE.csv", help="Save every request that the strategy made.")
+    ] = None,
+    top: Annotated[int, Option(metavar="N", min=0, help="Containers that fared worst; 0 is all.")] = 5,
+    no_headers: Annotated[bool, Option("--no-headers", help="With -o csv, print rows only.")] = False,
+) -> None:
+    """Replay history, and score Plimsoll beside VPA, KRR, today's requests and hindsight. Only reads.
+
+    All are scored. --strategy picks the one that is charted, saved and looked at closely.
+    """
+    from plimsoll.report.backtest.chart import render_charts
+    from plimsoll.report.backtest.decisions import COLUMNS, decision_lines
+    from plimsoll.report.backtest.document import backtest_document, render_csv
+    from plimsoll.report.backtest.table import render_quality, render_table
+    from plimsoll.report.formats import as_json, as_yaml
+    from plimsoll.report.names import workloads_named
+    from plimsoll.sizing.backtest.run import run_backtest
+
+    sizing = sizing_from(strategy, every, profile, cpu_risk, memory_risk)
+    warm_up_seconds = duration_flag("--warm-up", warm_up, HOUR, 400 * DAY, "1h to 400d")
+    if decisions:
+        _check_destination(decisions, ",".join(COLUMNS))
+    seen = observe()
+    if seen.history.source is None or not seen.workloads:
+        raise PlimsollError(f"there is no history to replay: {'; '.join(seen.warnings) or 'no workloads'}")
+    chosen = None if explain is None else workloads_named(explain, seen.workloads)
+    result = run_backtest(seen.workloads, seen.history, sizing, warm_up_seconds)
+    result = replace(result, warnings=(*seen.warnings, *result.warnings))
+    if chosen:
+        result = result.only(chosen)
+    if decisions:
+        _save(decisions, decision_lines(result))
+
+    match output:
+        case Output.TABLE | Output.WIDE:
+            width = terminal_width()
+            write(
+                render_charts(result, width=width) if chosen else render_table(result, top=top, width=width)
+            )
+            if output is Output.WIDE:
+                write(render_quality(result))
+        case Output.CSV:
+            write(render_csv(result, headers=not no_headers))
+        case Output.JSON:
+            write(as_json(backtest_document(result, top)))
+        case Output.YAML:
+            write(as_yaml(backtest_document(result, top)))
+    warn(result.warnings)
+
+
+def _check_destination(path: Path, header: str) -> None:
+    from plimsoll.documents import check_replaceable
+
+    check_replaceable(path, "a file of decisions", lambda start: start.startswith(header.encode()))
+
+
+def _save(path: Path, lines: Iterable[str]) -> None:
+    from plimsoll.documents import replacing
+
+    try:
+        with replacing(path) as file:
+            file.writelines(line.encode() for line in lines)
+    except OSError as error:
+        raise PlimsollError(f"cannot write {path}: {error.strerror}") from None

@@ -1,0 +1,50 @@
+"""The flags that say how requests are sized, shared by every command that sizes them."""
+
+from typing import Annotated
+
+from typer import Option
+
+from plimsoll.errors import PlimsollError
+from plimsoll.model.units import Resource
+from plimsoll.sizing.risk import Horizon, Profile, Risk, Sizing, Strategy
+
+StrategyFlag = Annotated[
+    Strategy,
+    Option(metavar="NAME", case_sensitive=False, help="plimsoll, or a reimplementation: vpa or krr."),
+]
+EveryFlag = Annotated[
+    Horizon, Option(metavar="PERIOD", case_sensitive=False, help="How long a request stands: 1h, 1d or 7d.")
+]
+ProfileFlag = Annotated[
+    Profile, Option(metavar="NAME", case_sensitive=False, help=f"The risk to take: {'|'.join(Profile)}.")
+]
+CpuRiskFlag = Annotated[
+    str | None, Option(metavar="PERCENT", help="The share of time that CPU may exceed its request.")
+]
+MemoryRiskFlag = Annotated[
+    str | None, Option(metavar="PERCENT", help="The share of days on which memory may exceed its request.")
+]
+
+
+def sizing_from(
+    strategy: Strategy, every: Horizon, profile: Profile, cpu_risk: str | None, memory_risk: str | None
+) -> Sizing:
+    stated = {
+        resource: Risk(parse_share(f"--{resource}-risk", text, least=0.1, most=30, example=3))
+        for resource, text in zip(Resource, (cpu_risk, memory_risk), strict=True)
+        if text is not None
+    }
+    return Sizing(strategy, every, profile.risks | stated)
+
+
+def parse_share(flag: str, text: str, *, least: float, most: float, example: float) -> float:
+    """A bare `0.2` could mean 20% or 0.2%, and the wrong guess would be dangerous."""
+    try:
+        percent = float(text.removesuffix("%"))
+    except ValueError:
+        percent = -1
+    if not least <= percent <= most or (0 < percent <= 1 and not text.endswith("%")):
+        raise PlimsollError(
+            f"{flag} wants a percentage from {least}% to {most}%, such as {example}%, not {text!r}"
+        )
+    return round(percent / 100, 10)

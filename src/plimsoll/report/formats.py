@@ -1,0 +1,60 @@
+"""What every machine-readable report shares."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+import yaml
+
+from plimsoll.model.units import Resource
+from plimsoll.report.text import spreadsheet_text
+from plimsoll.sizing.recommender.calibration import Calibration
+from plimsoll.sizing.risk import Sizing
+
+Document = dict[str, Any]
+
+
+def as_json(document: Document) -> str:
+    return msgspec.json.format(msgspec.json.encode(document), indent=2).decode() + "\n"
+
+
+def as_yaml(document: Document) -> str:
+    plain = msgspec.json.decode(msgspec.json.encode(document))
+    return yaml.dump(plain, Dumper=yaml.CSafeDumper, sort_keys=False, width=120)
+
+
+def as_csv(columns: Sequence[str], rows: Iterable[Document], *, headers: bool = True) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, columns, lineterminator="\n")
+    if headers:
+        writer.writeheader()
+    for row in rows:
+        writer.writerow(
+            {name: spreadsheet_text(cell) if isinstance(cell, str) else cell for name, cell in row.items()}
+        )
+    return text.getvalue()
+
+
+def rfc3339(timestamp: int) -> str:
+    return f"{datetime.fromtimestamp(timestamp, UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def rounded(number: float | None) -> float | None:
+    return None if number is None else float(f"{number:.6g}")
+
+
+def risk_settings(sizing: Sizing, resource: Resource, calibration: Calibration | None) -> Document:
+    risk = sizing.risks[resource]
+    return {
+        "risk": risk.share,
+        "timesVpaRisk": risk.times_vpa,
+        "calibration": calibration
+        and {
+            "price": rounded(calibration.price),
+            "containerDays": round(calibration.container_days, 1),
+            "pastRisk": rounded(calibration.past_risk),
+        },
+    }

@@ -1,0 +1,1 @@
+"""What each strategy would have done on a fleet's own history, and how that would have gone."""

@@ -1,0 +1,74 @@
+"""What a reader has to know before trusting a backtest's scores."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from enum import StrEnum
+
+import numpy as np
+
+from plimsoll.model.units import DAY, HOUR, Resource, abridged, counted, show_duration
+from plimsoll.sizing.backtest.replay import Schedule
+from plimsoll.sizing.evidence import ENOUGH_HISTORY
+from plimsoll.sizing.members import Member
+
+_MOST_HOURS_MISSING = 0.05
+_LONGEST_SILENCE = 3 * HOUR
+_FEW_DAYS = 30
+
+
+class Flaw(StrEnum):
+    NOT_SCORED = "NotScored"
+    STARTS_LATE = "StartsLate"
+    STOPS_EARLY = "StopsEarly"
+    HAS_GAPS = "HasGaps"
+
+
+_STATEMENTS = {
+    Flaw.NOT_SCORED: "had no samples after a full warm-up, and got no score",
+    Flaw.STARTS_LATE: "started late, and scoring waited for a full warm-up",
+    Flaw.STOPS_EARLY: "stopped early, and scoring stopped too",
+    Flaw.HAS_GAPS: "had gaps, in which neither usage nor reservation was counted",
+}
+
+
+def flaws_of(member: Member, schedule: Schedule, *, is_scored: bool) -> tuple[Flaw, ...]:
+    if not is_scored:
+        return (Flaw.NOT_SCORED,)
+    if member.workload.runs_to_completion:
+        return ()
+    found = set()
+    for resource in Resource:
+        first, last = member.span(resource) or (schedule.first_sample, schedule.last_sample)
+        sampled = np.zeros((last - first) // HOUR + 1, bool)
+        for series in member.past.usage[resource].values():
+            sampled[(series.times - first) // HOUR] = True
+        holds = {
+            Flaw.STARTS_LATE: first - schedule.first_sample > _LONGEST_SILENCE,
+            Flaw.STOPS_EARLY: schedule.last_sample - last > _LONGEST_SILENCE,
+            Flaw.HAS_GAPS: 1 - sampled.mean() > _MOST_HOURS_MISSING,
+        }
+        found |= {flaw for flaw, is_true in holds.items() if is_true}
+    return tuple(flaw for flaw in Flaw if flaw in found)
+
+
+def caveats(
+    flawed: Sequence[tuple[Member, tuple[Flaw, ...]]], schedule: Schedule, days_scored: int, *, complete: bool
+) -> Iterator[str]:
+    names = defaultdict(list)
+    for member, flaws in flawed:
+        for flaw in flaws:
+            names[flaw].append(str(member))
+    for flaw in Flaw:
+        if names[flaw]:
+            yield f"{counted(len(names[flaw]), 'container')} {_STATEMENTS[flaw]}: {abridged(names[flaw])}"
+    if not complete:
+        yield "the server left out part of the history, so risk may be higher than is shown"
+    if (scored := schedule.last_sample - schedule.times.start) < schedule.every * 0.9:
+        yield (
+            f"requests meant to stand for {show_duration(schedule.every)} were followed for only "
+            f"{show_duration(scored)}, so risk may be higher than is shown"
+        )
+    if days_scored < _FEW_DAYS:
+        yield f"the scores rest on only {counted(days_scored, 'container-day')}, too few to show a rare risk"
+    if schedule.warm_up < ENOUGH_HISTORY:
+        yield f"a scan would lower nothing on a warm-up this short: it needs {ENOUGH_HISTORY // DAY} days"

@@ -1,0 +1,1 @@
+"""Reimplementations of the tools that Plimsoll is compared with."""

@@ -1,0 +1,41 @@
+"""Requests for the coming horizon."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from plimsoll.sizing.recommender.calibration import Calibration, calibrate
+from plimsoll.sizing.recommender.forecast import options
+from plimsoll.sizing.recommender.levels import AMOUNTS, covered_by
+from plimsoll.sizing.recommender.recipes import MINIMUM
+from plimsoll.sizing.recommender.state import State
+from plimsoll.sizing.samples import Floats, round_up
+
+
+@dataclass(frozen=True)
+class Decision:
+    """NaN for a container with no sample in the window."""
+
+    requests: Floats
+    chances: Floats  # the forecast risk at each request
+    calibration: Calibration
+
+
+def decide(state: State, held: Floats) -> Decision:
+    """`held` are the requests in force, or NaN. Each stays unless a change is worth making."""
+    resource, calibration = state.resource, calibrate(state)
+    held_levels = covered_by(resource, held)
+    # The minimum stops advice from going lower, but does not raise what already is.
+    least = np.fmin(np.where(held > 0, held, np.nan), MINIMUM[resource])
+    least_levels = covered_by(resource, least)
+    requests, chances = np.full((2, len(state)), np.nan)
+    for group in options(state, least_levels):
+        rows = group.rows
+        levels = group.choose(np.array([calibration.price]), held_levels[rows, None])[:, 0]
+        changed = np.where(
+            levels == least_levels[rows], least[rows], round_up(resource, AMOUNTS[resource][levels])
+        )
+        requests[rows] = np.where(levels == held_levels[rows], held[rows], changed)
+        place = np.minimum(levels - group.lowest, group.chances.shape[1] - 1)
+        chances[rows] = group.chances[np.arange(len(rows)), place]
+    return Decision(requests, chances, calibration)

@@ -1,0 +1,119 @@
+"""What the recommender remembers: for each container, a digest of every hour and a tally of its trials."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plimsoll.model.units import DAY, HOUR, Resource
+from plimsoll.sizing.recommender.levels import LEVELS, Levels, covering
+from plimsoll.sizing.recommender.recipes import RECIPES, WINDOW, Recipe
+from plimsoll.sizing.risk import Horizon, Risk
+from plimsoll.sizing.samples import Floats, Samples
+
+HOURS = WINDOW // HOUR
+# Each is tried on the past. One more column of trials follows them, for VPA's rule.
+PRICES = np.geomspace(1, 10_000, 17)
+MEASURES = 3
+_KEPT_EACH_HOUR = {Resource.CPU: 12, Resource.MEMORY: 1}
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Hours:
+    """By container and hour, oldest first."""
+
+    levels: Levels  # on a third axis: evenly spaced quantiles of CPU, or the peak of memory
+    counts: NDArray[np.float32]
+    means: NDArray[np.float32]
+
+    def __getitem__(self, which: Any) -> "Hours":
+        return Hours(self.levels[which], self.counts[which], self.means[which])
+
+    @staticmethod
+    def join(parts: Sequence["Hours"], axis: int) -> "Hours":
+        return Hours(
+            np.concatenate([part.levels for part in parts], axis),
+            np.concatenate([part.counts for part in parts], axis),
+            np.concatenate([part.means for part in parts], axis),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """One resource of many containers. No row depends on another."""
+
+    resource: Resource
+    horizon: Horizon
+    risk: Risk
+    origin: int  # where hours and days are counted from
+    end: int  # samples before this are in `hours`, and the rest are `waiting`
+    hours: Hours
+    waiting: Samples
+    # By container, age and price: the requests under trial.
+    trials: Levels
+    # By container, price and measure: how far trials were exceeded. Then out of how much, in how many days.
+    exceeded: Floats
+    exposure: Floats
+    days: Floats
+
+    @property
+    def recipe(self) -> Recipe:
+        return RECIPES[self.resource, self.horizon]
+
+    @property
+    def step(self) -> int:
+        """Seconds between trials."""
+        return min(self.horizon.seconds, DAY)
+
+    def __len__(self) -> int:
+        return len(self.days)
+
+
+def start(resource: Resource, horizon: Horizon, risk: Risk, containers: int, origin: int) -> State:
+    horizon = horizon.of(resource)
+    return State(
+        resource,
+        horizon,
+        risk,
+        origin,
+        origin,
+        digest(resource, Samples.join([]), containers, origin, HOURS),
+        Samples.join([]),
+        np.zeros((containers, max(horizon.seconds // DAY, 1), len(PRICES) + 1), np.int16),
+        np.zeros((containers, len(PRICES) + 1, MEASURES)),
+        np.zeros((containers, MEASURES)),
+        np.zeros(containers),
+    )
+
+
+def observe(state: State, samples: Samples) -> State:
+    """In any order and any batches. Those from an hour that `advance` has closed are too late to count."""
+    usable = (samples.times >= state.end) & (samples.values >= 0) & (samples.values < np.inf)
+    return replace(state, waiting=Samples.join([state.waiting, samples if usable.all() else samples[usable]]))
+
+
+def digest(resource: Resource, samples: Samples, containers: int, since: int, hours: int) -> Hours:
+    cells = samples.rows.astype(np.int64) * hours + (samples.times.astype(np.int64) - since) // HOUR
+    counts = np.bincount(cells, minlength=containers * hours)
+    means = np.bincount(cells, samples.values, len(counts)) / np.maximum(counts, 1)
+    ordered = (np.sort(cells * LEVELS + covering(resource, samples.values)) % LEVELS).astype(np.int16)
+
+    kept, filled = _KEPT_EACH_HOUR[resource], np.flatnonzero(counts)
+    sizes = counts[filled, None]
+    if resource is Resource.MEMORY:
+        ranks = sizes - 1
+    else:
+        # The quantiles shift from hour to hour, so that over time even the extremes get their true share.
+        shift = (since // HOUR + filled[:, None] % hours) * _GOLDEN_RATIO % 1
+        ranks = np.minimum(((np.arange(kept) + shift) * sizes / kept).astype(np.int64), sizes - 1)
+    levels = np.zeros((len(counts), kept), np.int16)
+    levels[filled] = ordered[np.cumsum(counts)[filled, None] - sizes + ranks]
+    shape = containers, hours
+    return Hours(
+        levels.reshape(*shape, kept),
+        counts.astype(np.float32).reshape(shape),
+        means.astype(np.float32).reshape(shape),
+    )

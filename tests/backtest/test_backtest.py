@@ -1,0 +1,320 @@
+"""`plimsoll backtest`, through its command line."""
+
+import csv
+import importlib.util
+import io
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import pytest
+
+from plimsoll.model.units import DAY, GIB, HOUR, MIB
+from tests.lab.manifests import container, controller, pod_spec
+
+START = 1_700_000_000 // HOUR * HOUR
+STEP = 900
+
+
+def times(days, since=0):
+    return np.arange(START + round(since * DAY), START + round(days * DAY), STEP)
+
+
+def rows(workload, when, cpu, memory=GIB, **columns):
+    columns = {"workload": workload, "timestamp": when, "cpu": cpu, "memory": memory} | columns
+    spread = {name: np.broadcast_to(cells, len(when)) for name, cells in columns.items()}
+    return pa.table(spread | {name: spread[name].astype(float) for name in ("cpu", "memory")})
+
+
+def random_fleet(days, seed=1, workloads=6):
+    """With daily cycles, a second container that appears late, and requests that change."""
+    random, when = np.random.default_rng(seed), times(days)
+    wave = 1.5 + np.sin(when * 2 * np.pi / DAY)
+    tables = []
+    for index in range(workloads):
+        for name, kept in ("app", when >= 0), ("late", when >= START + (2 + 2 * index) * DAY):
+            cpu, memory = random.lognormal([[-1], [19]], 0.3, (2, len(when))) * wave * (index + 0.1)
+            columns = {"container": name, "cpu_request": (1.0 + when // DAY % 3)[kept]}
+            tables.append(rows(f"w{index}", when[kept], cpu[kept], memory[kept], **columns))
+    return pa.concat_tables(table.cast(tables[0].schema) for table in tables)
+
+
+@pytest.fixture
+def usage(tmp_path):
+    def write(*tables):
+        pq.write_table(pa.concat_tables(tables), tmp_path / "usage.parquet")
+        return "--usage", tmp_path / "usage.parquet"
+
+    return write
+
+
+@pytest.fixture
+def backtest(plimsoll):
+    return lambda *arguments: plimsoll("backtest", "-o", "json", *arguments).document
+
+
+@pytest.fixture
+def decisions(backtest, tmp_path):
+    def made(*arguments):
+        backtest(*arguments, "--decisions", tmp_path / "decisions.csv")
+        with (tmp_path / "decisions.csv").open(newline="") as file:
+            return list(csv.DictReader(file))
+
+    return made
+
+
+def scores(document, resource):
+    return {each["name"]: each[resource] for each in document["strategies"]}
+
+
+@pytest.mark.parametrize("strategy", ["plimsoll", "vpa", "krr"])
+@pytest.mark.parametrize("every", ["1h", "1d", "7d"])
+def test_cutting_a_file_short_changes_no_earlier_decision(decisions, usage, strategy, every):
+    fleet, flags = (
+        random_fleet(12, workloads=4),
+        ("--strategy", strategy, "--every", every, "--warm-up", "3d"),
+    )
+    whole = decisions(*usage(fleet), *flags)
+    cut = START + 7 * DAY + 5 * HOUR + STEP
+    short = decisions(*usage(fleet.filter(pc.field("timestamp") < cut)), *flags)
+    assert short == [row for row in whole if int(row["timestamp"]) < cut]
+    assert 0 < len(short) < len(whole)
+
+
+@pytest.mark.parametrize("strategy", ["plimsoll", "vpa", "krr"])
+def test_a_decision_does_not_see_the_sample_at_its_own_time(decisions, usage, strategy):
+    when = times(9)
+    calm, spiked = (
+        decisions(
+            *usage(rows("w", when, 1, np.where(when == START + 7 * DAY, top, GIB))), "--strategy", strategy
+        )
+        for top in (GIB, 9 * GIB)
+    )
+    assert calm[0] == spiked[0]
+    assert int(spiked[1]["memory_request"]) > 9 * GIB
+    assert [*calm[0].items()][:2] == [("workload", "w"), ("timestamp", str(START + 7 * DAY))]
+
+
+@pytest.mark.parametrize("strategy", ["plimsoll", "vpa", "krr"])
+def test_a_scan_advises_what_the_backtest_would_have(decisions, scan, usage, strategy):
+    fleet = random_fleet(9).filter(pc.field("container") == "app").drop_columns("cpu_request")
+    first = decisions(*usage(fleet), "--every", "7d", "--warm-up", "8d", "--strategy", strategy)
+    advice = scan(*usage(fleet.filter(pc.field("timestamp") < START + 8 * DAY)), "--strategy", strategy)
+    for row, each in zip(first, advice["containers"], strict=True):
+        assert float(row["cpu_request"]) == each["cpu"]["advice"]["request"]
+        assert int(row["memory_request"]) == pytest.approx(each["memory"]["advice"]["request"], abs=MIB)
+
+
+def test_scores_worked_out_by_hand(backtest, usage, manifest_file):
+    """Over two days, `big` uses 3 cores for one hour in place of 1.5, and `small` stays at 0.5."""
+    when = times(9)
+    is_burst = (when - START) // HOUR == 8 * 24
+    spec = pod_spec(container("app", {"cpu": 2, "memory": "2Gi"}, {"memory": "3Gi"}))
+    objects = manifest_file(*(controller("Deployment", name, spec) for name in ("big", "small")))
+    big = rows("big", when, np.where(is_burst, 3, 1.5), np.where(is_burst, 4 * GIB, GIB))
+    document = backtest("--from", objects, *usage(big, rows("small", when, 0.5)))
+    used = 73.5 + 24  # core-hours
+    assert scores(document, "cpu")["today"] == pytest.approx(
+        {
+            "reservedPerUsed": 2 * 2 * 48 / used,
+            "samplesOver": 1 / 96,
+            "samplesOverBySize": 1 / 48 * 73.5 / used,
+            "daysOver": 1 / 4,
+            "daysOverBySize": 1 / 2 * 73.5 / used,
+            "demandOver": 1 / used,
+            "daysOverLimit": 0,
+            "changesPerWeek": 0,
+            "largeChangesPerWeek": 0,
+            "samplesScored": 1,
+            "samples": 384,
+            "days": 4,
+        },
+        rel=1e-5,
+    )
+    hindsight = scores(document, "cpu")["hindsight"]
+    assert (hindsight["samplesOver"], hindsight["largeChangesPerWeek"]) == (0, 7 / 4)
+    assert hindsight["reservedPerUsed"] == pytest.approx((1.5 + 3 + 0.5 + 0.5) * 24 / used, rel=1e-5)
+    assert {name: each["daysOverLimit"] for name, each in scores(document, "memory").items()} == {
+        **dict.fromkeys(("plimsoll", "vpa", "krr", "today"), 1 / 4),
+        "hindsight": None,
+    }
+    assert document["risk"]["memory"] == {"stated": 0.1, "occurred": 0.25}
+    assert [each["workload"] for each in document["worst"]["cpu"]] == ["big"]
+
+
+def test_late_stopped_and_broken_workloads_are_named_and_flatter_nobody(backtest, usage):
+    whole = times(20)
+    document = backtest(
+        *usage(
+            rows("steady", whole, 1),
+            rows("late", times(20, since=5), 1),
+            rows("too-late", times(20, since=15), 1),
+            rows("stopped", times(10), 1),
+            rows("gappy", whole[whole // DAY % 4 > 0], 1),
+        )
+    )
+    assert {each["workload"]: each["flaws"] for each in document["containers"]} == {
+        "steady": [],
+        "late": ["StartsLate"],
+        "too-late": ["NotScored"],
+        "stopped": ["StopsEarly"],
+        "gappy": ["HasGaps"],
+    }
+    assert [warning.rpartition(": ")[2] for warning in document["warnings"]] == [
+        "too-late",
+        "late",
+        "stopped",
+        "gappy",
+    ]
+    by_name = {each["workload"]: each["cpu"] for each in document["containers"]}
+    assert [by_name[name]["plimsoll"]["days"] for name in ("steady", "late", "stopped")] == [13, 8, 3]
+    assert by_name["too-late"]["plimsoll"]["samplesOver"] is None
+    cpu = scores(document, "cpu")
+    assert len({cpu[name]["samples"] for name in ("plimsoll", "vpa", "krr", "hindsight")}) == 1
+    assert cpu["plimsoll"]["samplesScored"] < 0.8
+    assert (cpu["today"]["samplesScored"], cpu["today"]["reservedPerUsed"]) == (0, None)
+
+
+def test_scores_that_rest_on_little_say_so(backtest, usage):
+    warnings = "\n".join(
+        backtest(*usage(rows("w", times(5), 1)), "--warm-up", "3d", "--every", "7d")["warnings"]
+    )
+    assert "followed for only 1.9 days" in warnings
+    assert "only 2 container-days" in warnings
+    assert "a scan would lower nothing" in warnings
+
+
+def test_a_resource_without_samples_has_no_score(plimsoll, backtest, usage):
+    source = usage(rows("w", times(9), 1, np.nan))
+    assert backtest(*source)["risk"]["memory"]["occurred"] is None
+    assert "no samples to judge" in plimsoll("backtest", *source).out
+    assert "Not scored" in plimsoll("backtest", *source, "--explain", "w").out
+
+
+@pytest.mark.parametrize(
+    ("tables", "flags", "message"),
+    [
+        pytest.param([rows("w", times(3), 1)], "", "spans 2.9 days, which leaves nothing", id="short"),
+        pytest.param([rows("w", times(7), 1)], "", "leaves nothing", id="just-the-warm-up"),
+        pytest.param([rows("w", times(3), 1), rows("x", times(9, 6), 1)], "", "own warm-up", id="all-brief"),
+        pytest.param([rows("w", times(9), 1), rows("x", times(901, 900), 1)], "", "stray", id="years"),
+        pytest.param([rows("w", times(9), 1)], "--warm-up 7", "not a duration", id="warm-up"),
+        pytest.param([rows("w", times(9), 1)], "--every 2d", "'2d' is not one of", id="every"),
+        pytest.param([rows("w", times(9), 1)], "--cpu-risk 0.03", "such as 3%", id="bare-share"),
+        pytest.param([rows("w", times(9), 1)], "--memory-risk 0%", "from 0.1%", id="no-risk"),
+        pytest.param([rows("w", times(9), 1)], "--explain x", "no workload named", id="explain"),
+    ],
+)
+def test_what_cannot_be_scored_gets_one_line(plimsoll, usage, tables, flags, message):
+    assert message in plimsoll("backtest", *usage(*tables), *flags.split()).error
+
+
+def test_objects_without_history_are_refused(plimsoll, manifest_file):
+    assert "hold no history" in plimsoll("backtest", "--from", manifest_file(controller("Job", "j"))).error
+
+
+def test_decisions_replace_only_decisions_and_keep_names_as_text(plimsoll, decisions, usage):
+    source = usage(rows('=a,"b"', times(8), 1))
+    assert decisions(*source) == decisions(*source)
+    assert decisions(*source)[0]["workload"] == '\'=a,"b"'
+    before = source[1].read_bytes()
+    assert "is not a file of decisions" in plimsoll("backtest", *source, "--decisions", source[1]).error
+    assert source[1].read_bytes() == before
+
+
+def test_the_stated_risk_moves_the_risk_that_occurs(backtest, usage):
+    source = usage(random_fleet(14, workloads=10))
+    low, high = (backtest(*source, "--cpu-risk", risk)["risk"]["cpu"] for risk in ("0.5%", "10%"))
+    assert (low["stated"], high["stated"]) == (0.005, 0.1)
+    assert low["occurred"] < 0.0075
+    assert 0.03 < high["occurred"] < 0.1
+
+
+def test_every_sample_reaches_the_quality_distributions(backtest):
+    document = backtest("--demo")
+    counts = {
+        (metric["name"].removeprefix("vpa_quality_"), *series["labels"].values()): series["count"]
+        for metric in document["quality"]
+        for series in metric["series"]
+    }
+    cpu = scores(document, "cpu")["plimsoll"]
+    assert len(document["quality"]) == 9
+    assert counts["cpu_recommendations_cores",] == cpu["samples"]
+    over, missing = (
+        counts["cpu_recommendation_lower_equal_usage_diffs_cores", each] for each in ("false", "true")
+    )
+    assert over / cpu["samples"] == pytest.approx(cpu["samplesOver"], rel=0.05)
+    assert cpu["samples"] / (cpu["samples"] + missing) == pytest.approx(cpu["samplesScored"])
+    assert counts["mem_recommendations_bytes", "true"] > 0
+
+
+@pytest.mark.parametrize(
+    "flags", ["", "-o wide", "--explain web", "--explain export --every 1h --strategy krr"]
+)
+def test_reports_fit_80_columns_and_label_the_peers(plimsoll, flags):
+    lines = plimsoll("backtest", "--demo", *flags.split()).out.splitlines()
+    assert max(map(len, lines)) <= 80
+    assert any(line.startswith("* Reimplemented") for line in lines)
+
+
+def test_the_chart_marks_where_usage_was_over_and_where_there_was_none(plimsoll, usage):
+    when = np.concatenate([times(9), times(14, since=10)])
+    source = usage(rows("w", when, np.where(when == START + 12 * DAY, 5, 1)))
+    axis = next(
+        line for line in plimsoll("backtest", *source, "--explain", "w").out.splitlines() if "└" in line
+    )
+    assert axis.partition("└")[2] == "─" * 20 + "·" * 10 + "─" * 20 + "^" + "─" * 19
+
+
+def test_csv_has_the_documents_figures(plimsoll, backtest):
+    table = list(csv.DictReader(io.StringIO(plimsoll("backtest", "--demo", "-o", "csv").out)))
+    containers = backtest("--demo")["containers"]
+    assert len(table) == len(containers) * 2 * 5
+    assert float(table[0]["reservedPerUsed"]) == containers[0]["cpu"]["plimsoll"]["reservedPerUsed"]
+
+
+def test_a_live_cluster_and_its_snapshot_give_the_same_backtest(
+    plimsoll, backtest, api, fleet, fleet_prometheus, tmp_path
+):
+    live = "--kubeconfig", api.kubeconfig, "--prometheus-url", fleet_prometheus.url, "-n", fleet.namespaces[0]
+    plimsoll("snapshot", tmp_path / "saved", *live)
+    now, saved = (
+        scores(backtest(*source, "--warm-up", "5d"), "cpu")
+        for source in (live, ("--from", tmp_path / "saved"))
+    )
+    assert now["plimsoll"] == pytest.approx(saved["plimsoll"], rel=0.02)
+    assert now["plimsoll"]["reservedPerUsed"] < now["today"]["reservedPerUsed"]
+    assert 0 < now["plimsoll"]["samplesOver"] < 0.03
+
+
+@pytest.mark.parametrize(
+    ("trace", "warm_up", "hourly", "daily"),
+    [("bitbrains_rnd", "7d", 0.75, 0.95), ("google_2011", "4d", 0.92, 0.98)],
+)
+def test_real_traces_under_an_independent_scorer(
+    decisions, shared, monkeypatch, trace, warm_up, hourly, daily
+):
+    spec = importlib.util.spec_from_file_location("score", shared / "lab/score.py")
+    scorer = importlib.util.module_from_spec(spec)
+    monkeypatch.setitem(sys.modules, "score", scorer)
+    spec.loader.exec_module(scorer)
+    path = shared / f"data/traces/{trace}.parquet"
+    used, table = scorer.load(path), pq.read_table(path)
+    names, first = sorted(set(table["workload"].to_pylist())), pc.min(table["timestamp"]).as_py()
+
+    for resource, every, most in ("cpu", "1h", hourly), ("cpu", "1d", daily), ("memory", "1d", 1):
+        requests, floor = np.full(used[resource].shape, np.nan), scorer.KRR_FLOOR[resource]
+        for row in decisions("--usage", path, "--every", every, "--warm-up", warm_up):
+            requests[names.index(row["workload"]), (int(row["timestamp"]) - first) // 300 :] = row[
+                f"{resource}_request"
+            ]
+        ours = scorer.score(used[resource], requests, floor)
+        method = getattr(scorer, f"vpa_{resource}")
+        vpa = scorer.score(used[resource], scorer.walk_forward(used[resource], method, floor), floor)
+        assert ours.reserved_per_used <= most * vpa.reserved_per_used
+        for risk in (
+            ("samples_over", "demand_over") if resource == "cpu" else ("days_over", "days_over_by_size")
+        ):
+            assert getattr(ours, risk) <= 1.1 * getattr(vpa, risk)

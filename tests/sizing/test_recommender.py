@@ -1,0 +1,222 @@
+"""The recommender by itself, on synthetic usage."""
+
+import zlib
+from dataclasses import replace
+from itertools import pairwise
+
+import msgspec
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from plimsoll.errors import PlimsollError
+from plimsoll.model.units import DAY, GIB, HOUR, MIB, Resource
+from plimsoll.sizing.recommender import checkpoint
+from plimsoll.sizing.recommender.decision import decide
+from plimsoll.sizing.recommender.levels import AMOUNTS
+from plimsoll.sizing.recommender.recipes import MINIMUM
+from plimsoll.sizing.recommender.state import digest, observe, start
+from plimsoll.sizing.recommender.trials import advance
+from plimsoll.sizing.risk import Horizon, Profile, Risk
+from plimsoll.sizing.samples import Samples
+from tests.builders import NOW
+
+CPU, MEMORY = Resource
+ORIGIN = NOW - 8 * DAY
+TIMES = np.arange(ORIGIN, NOW, 300)
+UNITS = {CPU: 1, MEMORY: GIB}
+
+quick = settings(max_examples=25)
+resources, horizons = st.sampled_from(Resource), st.sampled_from([Horizon.DAY, Horizon.WEEK])
+sizes, seeds = st.floats(0.1, 30), st.integers(0, 2**32 - 1)
+
+
+def samples(usage, times=TIMES):
+    """`usage` has a row for each container, and NaN for no sample."""
+    usage = np.broadcast_to(np.atleast_2d(usage), (len(np.atleast_2d(usage)), len(times)))
+    rows, columns = np.nonzero(~np.isnan(usage))
+    return Samples(
+        rows.astype(np.int32), times[columns].astype(np.uint32), usage[rows, columns].astype(float)
+    )
+
+
+def learnt(resource, usage, horizon=Horizon.DAY, risk=None, times=TIMES):
+    risk = risk or Profile.BALANCED.risks[resource]
+    state = start(resource, horizon, risk, len(np.atleast_2d(usage)), int(times[0]))
+    return advance(observe(state, samples(usage, times)), int(times[-1]) + 300)
+
+
+def fresh(state):
+    return decide(state, np.full(len(state), np.nan))
+
+
+def request(*arguments, **options):
+    return fresh(learnt(*arguments, **options)).requests[0]
+
+
+def noisy(seed, containers, spread=0.3, times=TIMES):
+    random = np.random.default_rng(seed)
+    return random.lognormal(0, 1, (containers, 1)) * random.lognormal(0, spread, (containers, len(times)))
+
+
+@quick
+@given(resources, horizons, sizes)
+def test_constant_usage_gets_a_small_margin(resource, horizon, size):
+    amount = size * UNITS[resource]
+    assert amount < request(resource, amount, horizon) < 1.25 * amount
+
+
+@pytest.mark.parametrize("horizon", Horizon)
+@pytest.mark.parametrize("resource", Resource)
+def test_zero_usage_gets_the_minimum_and_no_usage_gets_nothing(resource, horizon):
+    idle, unknown = fresh(learnt(resource, [[0], [np.nan]], horizon)).requests
+    assert idle == MINIMUM[resource]
+    assert np.isnan(unknown)
+
+
+@quick
+@given(resources, horizons, sizes, st.floats(1.3, 20), st.integers(24, 100))
+def test_a_step_up_is_covered_within_a_day(resource, horizon, size, factor, hours_ago):
+    usage = size * UNITS[resource] * np.where(NOW - hours_ago * HOUR <= TIMES, factor, 1)
+    assert usage[-1] < request(resource, usage, horizon) < 1.5 * usage[-1]
+
+
+@quick
+@given(resources, horizons, sizes, st.floats(1.3, 20))
+def test_a_step_down_is_not_trusted_at_once_but_is_in_the_end(resource, horizon, size, factor):
+    times, low = np.arange(NOW - 24 * DAY, NOW, 900), size * UNITS[resource]
+    soon, later = (
+        request(resource, low * np.where(times < NOW - ago, factor, 1), horizon, times=times)
+        for ago in (HOUR, 15 * DAY)
+    )
+    assert soon > low * factor
+    assert low < later < 1.5 * low
+
+
+@quick
+@given(resources, horizons, sizes, st.floats(2, 100), st.integers(0, 23), st.integers(4, 12))
+def test_a_daily_busy_period_is_covered(resource, horizon, size, factor, begins, hours):
+    usage = size * UNITS[resource] * np.where((TIMES // HOUR - begins) % 24 < hours, factor, 1)
+    # A day's forecast leans on the last hours, so it takes the price of risk to reach a brief, distant peak.
+    if resource is MEMORY or horizon is Horizon.WEEK or hours >= 8:
+        assert request(resource, usage, horizon) >= usage.max()
+    assert request(resource, usage, horizon) < 1.5 * usage.max()
+
+
+def test_hourly_cpu_follows_the_day_and_rises_before_the_busy_period():
+    usage = np.where(TIMES % DAY // HOUR // 6 == 2, 4.0, 1.0)
+    last_day = NOW - DAY
+    night, noon = (
+        request(CPU, usage[last_day + at > TIMES], Horizon.HOUR, times=TIMES[last_day + at > TIMES])
+        for at in (6 * HOUR, 12 * HOUR)
+    )
+    assert 1 < night < 1.2
+    assert 4 < noon < 4.8
+
+
+@quick
+@given(horizons, sizes, st.floats(5, 200), seeds)
+def test_rare_cpu_spikes_are_not_reserved_for(horizon, size, factor, seed):
+    usage = np.full(len(TIMES), size)
+    usage[np.random.default_rng(seed).choice(len(TIMES), 3)] *= factor
+    assert size < request(CPU, usage, horizon) < 1.3 * size
+
+
+@quick
+@given(horizons, sizes, st.floats(1.5, 200), st.integers(0, 287))
+def test_a_memory_spike_of_one_sample_every_day_is_reserved_for(horizon, size, factor, slot):
+    usage = size * GIB * np.where(np.arange(len(TIMES)) % 288 == slot, factor, 1)
+    assert request(MEMORY, usage, horizon) >= usage.max()
+
+
+@quick
+@given(resources, horizons, seeds)
+def test_a_request_that_was_just_given_is_held(resource, horizon, seed):
+    state = learnt(resource, noisy(seed, 5) * UNITS[resource], horizon)
+    given_ = fresh(state).requests
+    assert decide(state, given_ * 1.02).requests.tolist() == (given_ * 1.02).tolist()
+    assert (decide(state, given_ * 2).requests == given_).all()
+    assert (decide(state, given_ / 2).requests == given_).all()
+
+
+@pytest.mark.parametrize("resource", Resource)
+def test_profiles_run_from_cautious_to_lean(resource):
+    usage = noisy(1, 40) * UNITS[resource]
+    totals = [fresh(learnt(resource, usage, risk=each.risks[resource])).requests.sum() for each in Profile]
+    assert totals[0] > totals[1] > totals[2]
+
+
+@pytest.mark.parametrize("spread", [0.1, 0.8])
+@pytest.mark.parametrize("stated", [0.01, 0.05])
+def test_a_large_fleet_learns_the_price_that_meets_the_stated_risk(stated, spread):
+    usage, future = np.split(noisy(2, 300, spread, np.tile(TIMES, 2)), 2, axis=1)
+    requests = fresh(learnt(CPU, usage, risk=Risk(stated))).requests
+    assert 0.5 * stated < (future > requests[:, None]).mean() < 1.1 * stated
+
+
+def test_a_short_history_keeps_the_prior_and_a_small_fleet_stays_near_it():
+    risk = Risk(0.05)
+    new = fresh(learnt(CPU, 1, risk=risk, times=TIMES[:400])).calibration
+    small = fresh(learnt(CPU, 1, risk=risk)).calibration
+    assert (new.container_days, new.past_risk, small.past_risk) == (0, None, 0)
+    assert 0.7 * new.price < small.price < new.price
+
+
+@quick
+@given(resources, horizons, seeds)
+def test_batches_and_their_order_make_no_difference(resource, horizon, seed):
+    random, usage = np.random.default_rng(seed), noisy(seed, 3) * UNITS[resource]
+    whole, every = learnt(resource, usage, horizon), samples(usage)
+    state = start(resource, horizon, whole.risk, 3, ORIGIN)
+    cuts = [ORIGIN, *sorted(random.integers(ORIGIN, NOW, 12).tolist()), NOW]
+    for since, now in pairwise(cuts):
+        batch = random.permutation(np.flatnonzero((every.times >= since) & (every.times < now)))
+        state = advance(observe(state, every[batch]), now)
+    assert fresh(state).requests.tolist() == fresh(whole).requests.tolist()
+
+
+@pytest.mark.parametrize("horizon", Horizon)
+@pytest.mark.parametrize("resource", Resource)
+def test_a_restored_state_gives_the_same_advice_now_and_later(resource, horizon):
+    every, pause = samples(noisy(3, 4) * UNITS[resource]), NOW - 2 * DAY - 1000
+    state = start(resource, horizon, Profile.CAUTIOUS.risks[resource], 4, ORIGIN)
+    state = advance(observe(state, every[every.times < pause]), pause)
+    restored = checkpoint.restore(checkpoint.save(state))
+    assert len(restored.waiting)
+    for _ in "now", "later":
+        ours, theirs = fresh(state), fresh(restored)
+        assert (ours.requests.tolist(), ours.calibration) == (theirs.requests.tolist(), theirs.calibration)
+        state, restored = (
+            advance(observe(each, every[every.times >= pause]), NOW) for each in (state, restored)
+        )
+    assert checkpoint.save(state) == checkpoint.save(restored)
+
+
+def test_a_checkpoint_is_small_and_a_bad_one_is_refused():
+    saved = checkpoint.save(learnt(CPU, noisy(4, 1)))
+    assert len(saved) < 12_000
+    with pytest.raises(PlimsollError, match="damaged"):
+        checkpoint.restore(saved[:-10])
+    with pytest.raises(PlimsollError, match="version 2"):
+        checkpoint.restore(zlib.compress(msgspec.msgpack.encode({"version": 2})))
+
+
+def test_late_and_impossible_samples_are_left_out():
+    state = learnt(MEMORY, 100 * MIB)
+    bad = samples([[GIB, np.inf, -1]], np.array([NOW - 2 * HOUR, NOW + 10, NOW + 20]))
+    assert fresh(advance(observe(state, bad), NOW + HOUR)).requests == fresh(state).requests
+
+
+def test_a_container_that_has_been_away_is_known_until_the_window_has_passed():
+    state = learnt(CPU, 2, Horizon.HOUR, times=TIMES[:12])
+    assert 2 < fresh(advance(state, ORIGIN + 13 * DAY + 5 * HOUR)).requests[0] < 2.5
+    assert np.isnan(fresh(advance(state, ORIGIN + 40 * DAY)).requests[0])
+
+
+def test_one_busy_pod_in_fifty_keeps_its_share_of_the_digest():
+    usage = np.ones((50, len(TIMES)))
+    usage[0] = 3
+    pooled = replace(samples(usage), rows=np.zeros(usage.size, np.int32))
+    levels = digest(CPU, pooled, 1, ORIGIN, 8 * 24).levels
+    assert (AMOUNTS[CPU][levels] > 2).mean() == pytest.approx(0.02, rel=0.05)
