@@ -31,9 +31,11 @@ $(BIN)/pip:
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing Plimsoll into .venv" >&2
 	@$(INSTALL) --editable .
+	@$(BIN)/python -m compileall -q src
 	@touch $@
 
 .venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing Plimsoll and its test tools into .venv" >&2
 	@$(INSTALL) --editable '.[dev]'
+	@$(BIN)/python -m compileall -q src
 	@touch $@ .venv/.installed

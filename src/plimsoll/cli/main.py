@@ -1,5 +1,6 @@
 """The entry point. Exit 0 is success, 1 a negative answer and 2 an error."""
 
+import gc
 import io
 import os
 import signal
@@ -65,4 +66,8 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
-    sys.exit(run(sys.argv[1:]))
+    # Nearly all that is allocated stays in use, so frequent collections, and one at exit, would find nothing.
+    gc.set_threshold(100_000)
+    code = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)

@@ -10,6 +10,7 @@ from plimsoll.model.units import DAY, HOUR, KIB, MIB, Resource, counted, show_du
 from plimsoll.model.usage import History, Series
 from plimsoll.model.workloads import Workload
 from plimsoll.sizing.advice import Doubt, Evidence, Reason, Size
+from plimsoll.sizing.samples import quantile
 
 ENOUGH_HISTORY = 7 * DAY
 # Scrapes get lost, and a week of history should not fail for a few hours of them.
@@ -35,7 +36,7 @@ def weigh(
     peak_pod = max(sorted(pods), key=lambda pod: pods[pod].values.max())
     starts = _run_starts(pods) if workload.runs_to_completion else None
     span = _span(times)
-    p95 = _tidy(resource, float(np.percentile(values, 95)))
+    p95 = _tidy(resource, quantile(values, 0.95))
     demand, demand_name = p95, "p95"
     # Memory cannot be throttled, so a peak that comes every night matters however short it is.
     if resource is Resource.MEMORY and (daily := _usual_daily_peak(every_time, values)) > p95:
@@ -95,12 +96,12 @@ def _usual_daily_peak(times: NDArray[np.int64], values: NDArray[np.floating[Any]
     days = (times.max() - times) // DAY
     peaks = np.full(days.max() + 1, -1.0)
     np.maximum.at(peaks, days, values)
-    return float(np.percentile(peaks[peaks >= 0], 90))
+    return quantile(peaks[peaks >= 0], 0.9)
 
 
 def _span(times: NDArray[np.int64]) -> int:
     """First to last, plus the one interval that the last stands for."""
-    return int(times[-1] - times[0] + np.median(np.diff(times))) if len(times) > 1 else 0
+    return int(times[-1] - times[0] + quantile(np.diff(times), 0.5)) if len(times) > 1 else 0
 
 
 def _run_starts(pods: Mapping[str, Series]) -> NDArray[np.int64]:

@@ -64,3 +64,10 @@ def round_up(resource: Resource, amounts: Floats) -> Floats:
     if resource is Resource.CPU:
         return np.ceil((amounts * 1000).round(3)) / 1000
     return np.ceil(amounts / MIB) * MIB
+
+
+def quantile(values: NDArray[Any], share: float) -> float:
+    """As `np.quantile`, at a fraction of its overhead."""
+    below, part = divmod(share * (len(values) - 1), 1)
+    top = np.partition(values, int(below))[int(below) :]
+    return float(top[0]) + (float(top[min(1, len(top) - 1) :].min()) - float(top[0])) * part

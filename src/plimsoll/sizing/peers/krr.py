@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable
 
-import numpy as np
-
 from plimsoll.model.units import DAY, HOUR, MIB, Resource
 from plimsoll.model.usage import Series
 from plimsoll.model.workloads import Workload
+from plimsoll.sizing.samples import quantile
 
 _WINDOW = 14 * DAY
 _PERCENTILE = 0.95
@@ -30,7 +29,7 @@ def request(resource: Resource, pods: Iterable[Series], now: int) -> float | Non
     if sum(map(_seconds_covered, recent)) < _LEAST_SECONDS:
         return None
     if resource is Resource.CPU:
-        amount = max(map(_percentile, recent))
+        amount = max(quantile(series.values, _PERCENTILE) for series in recent)
     else:
         amount = max(float(series.values.max()) for series in recent) * (1 + _MEMORY_MARGIN)
     return max(resource.round_up(amount), _MINIMUM[resource])
@@ -39,10 +38,3 @@ def request(resource: Resource, pods: Iterable[Series], now: int) -> float | Non
 def _seconds_covered(series: Series) -> float:
     count = len(series)
     return count * min(int(series.times[-1] - series.times[0]) / max(count - 1, 1), HOUR)
-
-
-def _percentile(series: Series) -> float:
-    """As `np.quantile`, at a fraction of its overhead."""
-    below, part = divmod(_PERCENTILE * (len(series) - 1), 1)
-    top = np.partition(series.values, int(below))[int(below) :]
-    return float(top[0]) * (1 - part) + float(top[min(1, len(top) - 1) :].min()) * part
