@@ -37,7 +37,9 @@ def test_the_readme_shows_the_demos_real_output():
 
 def test_the_manual_names_every_code_and_flag(plimsoll):
     manual = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
-    flags = set(re.findall(r"--[a-z-]+[a-z]", plimsoll("scan", "--help").out + plimsoll("backtest", "--help").out)) - {"--help"}
+    flags = set(
+        re.findall(r"--[a-z-]+[a-z]", plimsoll("scan", "--help").out + plimsoll("backtest", "--help").out)
+    ) - {"--help"}
     assert [word for word in [*Reason, *Rule, *NoteCode, *flags] if f"`{word}" not in manual] == []
 
 
