@@ -150,7 +150,7 @@ def test_late_stopped_and_broken_workloads_are_named_and_flatter_nobody(backtest
         *usage(
             rows("steady", whole, 1),
             rows("late", times(20, since=5), 1),
-            rows("too-late", times(20, since=15), 1),
+            rows("too-late", times(20, since=17), 1),
             rows("stopped", times(10), 1),
             rows("gappy", whole[whole // DAY % 4 > 0], 1),
         )
@@ -162,19 +162,26 @@ def test_late_stopped_and_broken_workloads_are_named_and_flatter_nobody(backtest
         "stopped": ["StopsEarly"],
         "gappy": ["HasGaps"],
     }
-    assert [warning.rpartition(": ")[2] for warning in document["warnings"]] == [
+    assert [warning.rpartition(": ")[2] for warning in document["warnings"][:4]] == [
         "too-late",
         "late",
         "stopped",
         "gappy",
     ]
     by_name = {each["workload"]: each["cpu"] for each in document["containers"]}
-    assert [by_name[name]["plimsoll"]["days"] for name in ("steady", "late", "stopped")] == [13, 8, 3]
+    assert [by_name[name]["plimsoll"]["days"] for name in ("steady", "late", "stopped")] == [13, 11, 3]
     assert by_name["too-late"]["plimsoll"]["samplesOver"] is None
     cpu = scores(document, "cpu")
     assert len({cpu[name]["samples"] for name in ("plimsoll", "vpa", "krr", "hindsight")}) == 1
-    assert cpu["plimsoll"]["samplesScored"] < 0.8
+    assert cpu["plimsoll"]["samplesScored"] < 0.9
+    assert "came before any advice" in document["warnings"][4]
     assert (cpu["today"]["samplesScored"], cpu["today"]["reservedPerUsed"]) == (0, None)
+
+
+def test_a_container_that_comes_back_answers_for_the_request_that_it_left(backtest, usage):
+    source = usage(rows("w", times(9), 1), rows("w", times(28, since=27), 5))
+    cpu = scores(backtest(*source), "cpu")["plimsoll"]
+    assert (cpu["samplesScored"], cpu["daysOver"]) == (1, pytest.approx(1 / 3, rel=1e-5))
 
 
 def test_scores_that_rest_on_little_say_so(backtest, usage):
@@ -198,7 +205,9 @@ def test_a_resource_without_samples_has_no_score(plimsoll, backtest, usage):
     [
         pytest.param([rows("w", times(3), 1)], "", "spans 2.9 days, which leaves nothing", id="short"),
         pytest.param([rows("w", times(7), 1)], "", "leaves nothing", id="just-the-warm-up"),
-        pytest.param([rows("w", times(3), 1), rows("x", times(9, 6), 1)], "", "own warm-up", id="all-brief"),
+        pytest.param(
+            [rows("w", times(3), 1), rows("x", times(9, 6.5), 1)], "", "own warm-up", id="all-brief"
+        ),
         pytest.param([rows("w", times(9), 1), rows("x", times(901, 900), 1)], "", "stray", id="years"),
         pytest.param([rows("w", times(9), 1)], "--warm-up 7", "not a duration", id="warm-up"),
         pytest.param([rows("w", times(9), 1)], "--every 2d", "'2d' is not one of", id="every"),

@@ -104,6 +104,13 @@ def test_a_daily_busy_period_is_covered(resource, horizon, size, factor, begins,
     assert request(resource, usage, horizon) < 1.5 * usage.max()
 
 
+@pytest.mark.parametrize("weekday", range(7))
+def test_memory_that_peaks_one_day_a_week_is_covered_for_a_week(weekday):
+    times = np.arange(NOW - 21 * DAY, NOW, HOUR)
+    usage = np.where(times // DAY % 7 == weekday, 30 * GIB, GIB)
+    assert request(MEMORY, usage, Horizon.WEEK, times=times) >= 30 * GIB
+
+
 def test_hourly_cpu_follows_the_day_and_rises_before_the_busy_period():
     usage = np.where(TIMES % DAY // HOUR // 6 == 2, 4.0, 1.0)
     last_day = NOW - DAY

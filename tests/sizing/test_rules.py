@@ -125,6 +125,12 @@ def test_a_job_with_no_run_in_the_recommenders_window_gets_demand_plus_a_margin(
     assert (summary(advice), advice.proposal.request.rule) == (("Oversized", ("230m", None)), "Percentile")
 
 
+def test_a_moment_after_a_long_gap_does_not_outweigh_the_week_before_it():
+    times = np.append(recent(9) - 19 * DAY, recent(0.04))
+    history = used(cpu=np.where(times < NOW - DAY, 1, 0.05), times=times)
+    assert summary(sized(CPU, "2", None, history)) == ("Oversized", ("1150m", None))
+
+
 def runs(every, count, minutes=20):
     return np.concatenate([recent(minutes / 1440) - run * every for run in reversed(range(count))])
 

@@ -59,7 +59,7 @@ def backtest(
         raise PlimsollError(f"there is no history to replay: {'; '.join(seen.warnings) or 'no workloads'}")
     chosen = None if explain is None else workloads_named(explain, seen.workloads)
     result = run_backtest(seen.workloads, seen.history, sizing, warm_up_seconds)
-    result = replace(result, warnings=(*seen.warnings, *result.warnings))
+    result = replace(result, source_warnings=seen.warnings)
     if chosen:
         result = result.only(chosen)
     if decisions:

@@ -10,7 +10,7 @@ from rich.text import Text
 from plimsoll.model.units import GIB, Resource, counted, show_duration, show_time
 from plimsoll.report.scan import Scan
 from plimsoll.report.text import printable
-from plimsoll.sizing.advice import ContainerAdvice, ResourceAdvice, WorkloadAdvice
+from plimsoll.sizing.advice import ContainerAdvice, Reason, ResourceAdvice, WorkloadAdvice
 from plimsoll.sizing.risk import Sizing, Strategy, show_share
 
 _TITLES = ("PODS", "CPU REQUEST", "MEMORY REQUEST", "MEMORY LIMIT")
@@ -145,7 +145,10 @@ def _totals(scan: Scan, width: int) -> Iterator[Text]:
     counts = Counter(
         "in danger" if container.gravest.is_danger else "short of history"
         for container in containers
-        if container.gravest.is_danger or any(each.doubt for each in container.resources.values())
+        if container.gravest.is_danger
+        or any(
+            each.doubt and each.doubt.reason is not Reason.DECLINED for each in container.resources.values()
+        )
     )
     summary = ", ".join(
         [counted(len(containers), "container"), *(f"{n:,} {what}" for what, n in sorted(counts.items()))]

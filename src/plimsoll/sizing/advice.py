@@ -110,6 +110,8 @@ class Evidence:
     last: int
     covered_seconds: int
     runs: int | None
+    # Whether the days that the recommender looks at would be enough by themselves.
+    is_enough_lately: bool
     p95: float
     # The one figure that best sums up what a request has to cover, and what to call it.
     demand: float

@@ -10,6 +10,7 @@ from plimsoll.model.units import DAY, HOUR, KIB, MIB, Resource, counted, show_du
 from plimsoll.model.usage import History, Series
 from plimsoll.model.workloads import Workload
 from plimsoll.sizing.advice import Doubt, Evidence, Reason, Size
+from plimsoll.sizing.recommender.recipes import WINDOW
 from plimsoll.sizing.samples import quantile
 
 ENOUGH_HISTORY = 7 * DAY
@@ -48,6 +49,7 @@ def weigh(
         last=int(times[-1]),
         covered_seconds=min(len(_distinct(times // HOUR)) * HOUR, span),
         runs=None if starts is None else len(starts),
+        is_enough_lately=_is_enough_lately(times, starts, history.end),
         p95=p95,
         demand=demand,
         demand_name=demand_name,
@@ -64,7 +66,7 @@ def weigh(
         return evidence, Doubt(Reason.THIN_HISTORY, thin)
     # A job's pauses may be long, but not longer than all that is known of it.
     longest_silence = STALE_AFTER if starts is None else max(span, STALE_AFTER)
-    should_be_reporting = workload.has_manifest and (workload.replicas > 0 or starts is not None)
+    should_be_reporting = workload.replicas > 0 or starts is not None
     if should_be_reporting and (age := history.end - evidence.last) > longest_silence:
         return evidence, Doubt(Reason.STALE_HISTORY, f"the last sample is {show_duration(age)} old")
     return evidence, None
@@ -78,6 +80,14 @@ def _implausibility(resource: Resource, evidence: Evidence, current: Size) -> st
         return f"a p95 of {evidence.p95:,.0f} cores is too much for this container" if is_wrong else None
     is_wrong = evidence.peak < max(_LEAST_MEMORY, min(given / 1000, _LITTLE_MEMORY))
     return f"a peak of {evidence.peak:,.0f} bytes is too little for this container" if is_wrong else None
+
+
+def _is_enough_lately(times: NDArray[np.int64], run_starts: NDArray[np.int64] | None, end: int) -> bool:
+    lately = times if run_starts is None else run_starts
+    lately = lately[lately > end - WINDOW]
+    if run_starts is not None:
+        return len(set((lately // DAY).tolist())) >= ENOUGH_DAYS_WITH_RUNS
+    return bool((np.count_nonzero(np.diff(lately // HOUR)) + 1) * HOUR >= ENOUGH_COVERAGE * ENOUGH_HISTORY)
 
 
 def _tidy(resource: Resource, amount: float) -> float:

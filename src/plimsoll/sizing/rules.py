@@ -94,7 +94,8 @@ def _request(case: Case) -> Figure | None:
         return _highest(floors) if floors else None
     # A limit that demand presses against may be hiding more of it.
     is_pressed = case.current.limit and case.usable.demand >= NEAR_LIMIT * case.current.limit
-    if is_pressed or not case.wanted:
+    rests_on_older_days = not (case.doubt or case.usable.is_enough_lately)
+    if is_pressed or rests_on_older_days or not case.wanted:
         floors.append(_demand_with_margin(resource, case.usable))
     floors += [*([case.wanted] if case.wanted else []), _minimum(resource, current)]
     request = _highest(floors)

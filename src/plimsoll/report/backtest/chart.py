@@ -28,7 +28,7 @@ def render_charts(backtest: Backtest, *, width: int) -> Iterator[Text]:
             title = f"{each.member}, {resource.label}, under {backtest.sizing.strategy.label}"
             yield wrapped(printable(title), width, "bold", first="")
             if not each.scores[resource][Contender.PLIMSOLL].samples:
-                yield Text("Not scored: it has no samples after a warm-up.")
+                yield Text("Not scored: it has no samples after a review that found it warmed up.")
                 continue
             replay = backtest.replays[resource]
             usage = Usage.of(each.member, resource, replay.schedule)

@@ -36,9 +36,9 @@ _LABELS = {
 _WORST = {
     "samplesOver": "TIME OVER",
     "daysOver": "DAYS OVER",
-    "demandOver": "DEMAND",
-    "reservedPerUsed": "RESERVED",
-    "daysOverLimit": "LIMIT",
+    "demandOver": "EXCESS",
+    "reservedPerUsed": "RES÷USED",
+    "daysOverLimit": "AT LIMIT",
 }
 
 

@@ -8,12 +8,15 @@ import numpy as np
 
 from plimsoll.model.units import DAY, HOUR, Resource, abridged, counted, show_duration
 from plimsoll.sizing.backtest.replay import Schedule
+from plimsoll.sizing.backtest.score import Score
 from plimsoll.sizing.evidence import ENOUGH_HISTORY
 from plimsoll.sizing.members import Member
+from plimsoll.sizing.risk import show_share
 
 _MOST_HOURS_MISSING = 0.05
 _LONGEST_SILENCE = 3 * HOUR
 _FEW_DAYS = 30
+_NEARLY_ALL = 0.95
 
 
 class Flaw(StrEnum):
@@ -24,8 +27,8 @@ class Flaw(StrEnum):
 
 
 _STATEMENTS = {
-    Flaw.NOT_SCORED: "had no samples after a full warm-up, and got no score",
-    Flaw.STARTS_LATE: "started late, and scoring waited for a full warm-up",
+    Flaw.NOT_SCORED: "never had both a warm-up and samples after a review, and got no score",
+    Flaw.STARTS_LATE: "started late, and scoring waited for the first review after half a warm-up",
     Flaw.STOPS_EARLY: "stopped early, and scoring stopped too",
     Flaw.HAS_GAPS: "had gaps, in which neither usage nor reservation was counted",
 }
@@ -42,9 +45,10 @@ def flaws_of(member: Member, schedule: Schedule, *, is_scored: bool) -> tuple[Fl
         sampled = np.zeros((last - first) // HOUR + 1, bool)
         for series in member.past.usage[resource].values():
             sampled[(series.times - first) // HOUR] = True
+        silence = max(_LONGEST_SILENCE, np.diff(np.flatnonzero(sampled)).min(initial=DAY // HOUR) * HOUR)
         holds = {
-            Flaw.STARTS_LATE: first - schedule.first_sample > _LONGEST_SILENCE,
-            Flaw.STOPS_EARLY: schedule.last_sample - last > _LONGEST_SILENCE,
+            Flaw.STARTS_LATE: first - schedule.first_sample > silence,
+            Flaw.STOPS_EARLY: schedule.last_sample - last > silence,
             Flaw.HAS_GAPS: 1 - sampled.mean() > _MOST_HOURS_MISSING,
         }
         found |= {flaw for flaw, is_true in holds.items() if is_true}
@@ -52,7 +56,7 @@ def flaws_of(member: Member, schedule: Schedule, *, is_scored: bool) -> tuple[Fl
 
 
 def caveats(
-    flawed: Sequence[tuple[Member, tuple[Flaw, ...]]], schedule: Schedule, days_scored: int, *, complete: bool
+    flawed: Sequence[tuple[Member, tuple[Flaw, ...]]], schedule: Schedule, total: Score, *, complete: bool
 ) -> Iterator[str]:
     names = defaultdict(list)
     for member, flaws in flawed:
@@ -61,6 +65,9 @@ def caveats(
     for flaw in Flaw:
         if names[flaw]:
             yield f"{counted(len(names[flaw]), 'container')} {_STATEMENTS[flaw]}: {abridged(names[flaw])}"
+    if total.samples < _NEARLY_ALL * total.offered:
+        unscored = show_share(1 - total.samples / total.offered)
+        yield f"{unscored} of the samples came before any advice for them, so risk may be higher than is shown"
     if not complete:
         yield "the server left out part of the history, so risk may be higher than is shown"
     if (scored := schedule.last_sample - schedule.times.start) < schedule.every * 0.9:
@@ -68,7 +75,7 @@ def caveats(
             f"requests meant to stand for {show_duration(schedule.every)} were followed for only "
             f"{show_duration(scored)}, so risk may be higher than is shown"
         )
-    if days_scored < _FEW_DAYS:
-        yield f"the scores rest on only {counted(days_scored, 'container-day')}, too few to show a rare risk"
+    if total.days < _FEW_DAYS:
+        yield f"the scores rest on only {counted(total.days, 'container-day')}, too few to show a rare risk"
     if schedule.warm_up < ENOUGH_HISTORY:
         yield f"a scan would lower nothing on a warm-up this short: it needs {ENOUGH_HISTORY // DAY} days"

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +17,8 @@ from plimsoll.sizing.rules import LEAST_RAISE_AFTER_OOM
 from plimsoll.sizing.samples import Floats, Integers, round_up
 from plimsoll.sizing.strategies import walk_krr, walk_plimsoll, walk_vpa
 
-# As in a scan, a few lost scrapes do not make a history too short.
-_ENOUGH_OF_WARM_UP = 0.9
+# A container that starts late is scored early rather than left out, which could hide a bad week.
+_ENOUGH_OF_WARM_UP = 0.5
 
 
 class Contender(StrEnum):
@@ -74,6 +75,9 @@ def replay(members: Sequence[Member], resource: Resource, schedule: Schedule, si
 
     decisions = list(walk_plimsoll(members, resource, times, sizing, np.full(len(members), np.nan)))
     ours = np.stack([decision.requests for decision in decisions])
+    for before, row in pairwise(ours):
+        # A container that is away for long comes back to the request that it had.
+        row[np.isnan(row)] = before[np.isnan(row)]
     vpas = np.stack(list(walk_vpa(members, resource, times, ratios if is_memory else None)))
     krrs = np.stack(list(walk_krr(members, resource, times)))
     peaks = _peaks(members, resource, schedule)

@@ -41,7 +41,8 @@ class Backtest:
     source: str | None
     replays: dict[Resource, Replay]
     containers: list[ContainerResult]
-    warnings: tuple[str, ...]
+    is_complete: bool
+    source_warnings: tuple[str, ...] = ()
 
     @property
     def focus(self) -> Contender:
@@ -50,6 +51,12 @@ class Backtest:
     @cached_property
     def quality(self) -> quality.Distributions:
         return quality.merge(each.quality for each in self.containers)
+
+    @property
+    def warnings(self) -> list[str]:
+        flawed = [(each.member, each.flaws) for each in self.containers]
+        total = max((self.total(r, Contender.PLIMSOLL) for r in Resource), key=lambda score: score.samples)
+        return [*self.source_warnings, *caveats(flawed, self.schedule, total, complete=self.is_complete)]
 
     def only(self, workloads: set[Ref]) -> "Backtest":
         return replace(self, containers=[c for c in self.containers if c.member.workload.ref in workloads])
@@ -76,13 +83,9 @@ def run_backtest(workloads: Sequence[Workload], history: History, sizing: Sizing
         flaws = flaws_of(member, schedule, is_scored=is_scored)
         results.append(ContainerResult(row, member, scores, flaws, quality.merge(distributions)))
 
-    days = sum(max(each[Contender.PLIMSOLL].days for each in result.scores.values()) for result in results)
-    if not days:
+    if all(Flaw.NOT_SCORED in result.flaws for result in results):
         raise PlimsollError(f"no container has samples after its own warm-up of {show_duration(warm_up)}")
-    warnings = caveats(
-        [(each.member, each.flaws) for each in results], schedule, days, complete=history.complete
-    )
-    return Backtest(sizing, schedule, history.source, replays, results, tuple(warnings))
+    return Backtest(sizing, schedule, history.source, replays, results, history.complete)
 
 
 def _schedule(members: Sequence[Member], sizing: Sizing, warm_up: int) -> Schedule:

@@ -56,8 +56,14 @@ def options(state: State, least: Levels) -> Iterator[Options]:
         hours = state.hours[slice(rows[0], rows[-1] + 1) if is_unbroken else rows]
         shares = histogram(state.resource, hours, state.recipe.views)
         below = shares.cumsum(axis=1)
-        lowest = np.maximum(np.maximum((below >= 0.5).argmax(axis=1), least[rows]) - _BELOW, 1)
-        highest = np.maximum(shares.shape[1] - 1 - (shares[:, ::-1] > 0).argmax(axis=1), least[rows]) + _ABOVE
+        floors = least[rows]
+        if state.recipe.covers_recurring:
+            evenly = histogram(state.resource, hours, (View(1, np.inf),)).cumsum(axis=1)
+            floors = np.maximum(
+                floors, (evenly >= 1 - state.risk.share - 1e-9).argmax(axis=1).astype(np.int16)
+            )
+        lowest = np.maximum(np.maximum((below >= 0.5).argmax(axis=1), floors) - _BELOW, 1)
+        highest = np.maximum(shares.shape[1] - 1 - (shares[:, ::-1] > 0).argmax(axis=1), floors) + _ABOVE
         # A container's width is its own, so that its advice cannot depend on its neighbours.
         widths = ((highest - lowest) // _WIDTH_STEP + 1) * _WIDTH_STEP
         stakes = _stakes(state.resource, hours)
@@ -67,7 +73,7 @@ def options(state: State, least: Levels) -> Iterator[Options]:
             window = shares[group[:, None], np.minimum(levels, shares.shape[1] - 1)]
             window[:, 0] += 1 - window.sum(axis=1)
             chances = window @ _blur(state.recipe.blur, width)
-            yield _costed(state, rows[group], levels, chances, stakes[group], least[rows[group]])
+            yield _costed(state, rows[group], levels, chances, stakes[group], floors[group])
 
 
 def _costed(

@@ -34,6 +34,8 @@ class Recipe:
     prior: float
     # How many container-days of trials the prior weighs against a comparison with VPA.
     prior_days: float
+    # Whether every container must keep the stated risk over the whole window, with all days weighed alike.
+    covers_recurring: bool = False
 
 
 RECIPES = {
@@ -81,6 +83,7 @@ RECIPES = {
         most_times_risk=2,
         prior=4,
         prior_days=400,
+        covers_recurring=True,
     ),
 }
 

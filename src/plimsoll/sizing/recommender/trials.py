@@ -69,7 +69,8 @@ def _above(levels: Levels, trials: Levels, *quantities: Floats) -> list[Floats]:
 
 
 def _with_new_trials(state: State) -> State:
-    previous = state.trials[:, 0]
+    # A request is reviewed when its horizon has passed, so it is the oldest trial that may be held.
+    previous = state.trials[:, -1]
     new = np.zeros_like(previous)
     is_known = state.hours.counts[:, : HOURS - _HISTORY_FOR_A_TRIAL // HOUR + 1].any(axis=1)
     if is_known.any():
