@@ -1,10 +1,11 @@
 """Model values for tests of the decision layers."""
 
+import io
 import json
 
 import numpy as np
 
-from plimsoll.collect.files import parse_cluster
+from plimsoll.collect.files import File, parse_cluster
 from plimsoll.model.units import DAY, Resource
 from plimsoll.model.usage import ContainerHistory, ContainerId, History, Series
 from plimsoll.model.workloads import find_workloads
@@ -16,7 +17,7 @@ NOW = 1_800_000_000 // DAY * DAY
 
 
 def cluster_of(*objects):
-    return parse_cluster([("test", json.dumps(objects).encode())], "default")[0]
+    return parse_cluster([File.of("test", io.BytesIO(json.dumps(objects).encode()))], "default")[0]
 
 
 def recent(days, step=300):

@@ -1,12 +1,13 @@
 """Rebuild the bundled demo, a synthetic web shop: python -m tools.make_demo"""
 
+import io
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from plimsoll.collect.files import parse_cluster
+from plimsoll.collect.files import File, parse_cluster
 from plimsoll.collect.observation import Observation
 from plimsoll.collect.snapshot import write_snapshot
 from plimsoll.history.queries import CPU_STEP
@@ -179,7 +180,7 @@ def build():
         builder.add(app)
     for history in builder.containers.values():
         history.kills.sort(key=lambda kill: kill.time)
-    cluster, _ = parse_cluster([("demo", json.dumps(builder.objects).encode())], "default")
+    cluster, _ = parse_cluster([File.of("demo", io.BytesIO(json.dumps(builder.objects).encode()))], "default")
     return Observation(cluster, History(START, END, builder.containers, source="the synthetic demo"))
 
 

@@ -7,11 +7,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from plimsoll.capacity.general import max_available_replicas
     from plimsoll.model.quantity import Quantity
 
-__all__ = ["Quantity"]
+__all__ = ["Quantity", "max_available_replicas"]
 
-_HOMES = {"Quantity": "plimsoll.model.quantity"}
+_HOMES = {"Quantity": "plimsoll.model.quantity", "max_available_replicas": "plimsoll.capacity.general"}
 
 
 def __getattr__(name: str) -> object:

@@ -6,7 +6,8 @@ import random
 import ssl
 import tempfile
 import urllib.request
-from collections.abc import Callable, Coroutine, Iterable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterable, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -128,15 +129,17 @@ class Server:
         self._has_answered = False
 
     async def __aenter__(self) -> Self:
+        self._session = self._new_session()
+        return self
+
+    def _new_session(self) -> aiohttp.ClientSession:
         # Compressing doubles the CPU that Prometheus spends on our queries, which only a network repays.
         encoding = "identity" if is_local(self.url) else "gzip"
-        self._session = aiohttp.ClientSession(
-            timeout=self._timeout,
+        return aiohttp.ClientSession(
             headers={"User-Agent": "plimsoll", "Accept": "application/json", "Accept-Encoding": encoding},
             cookie_jar=aiohttp.DummyCookieJar(),
             read_bufsize=2**20,
         )
-        return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
@@ -167,8 +170,40 @@ class Server:
         return await self._send(url, identity, form)
 
     async def _send(self, url: URL, identity: Identity, form: dict[str, str] | None) -> Reply:
+        async with self._exchange(self._session, url, identity, self._timeout, form) as response:
+            return await _reply(response)
+
+    async def lines(
+        self, path: str, query: Pairs, identity: Identity, silence: float
+    ) -> AsyncGenerator[bytes | Reply]:
+        """A response as it arrives, or its Reply if that is not 200. `silence` seconds of nothing end it."""
+        url = (self.url / path).with_query([*self._query.items(), *query])
+        timeout = aiohttp.ClientTimeout(connect=min(silence, _CONNECT_SECONDS), sock_read=silence)
+        # On a connection of its own: whatever cut one off may have cut off those in the pool too.
+        async with (
+            self._new_session() as session,
+            self._exchange(session, url, identity, timeout) as response,
+        ):
+            if response.status != 200:
+                yield await _reply(response)
+                return
+            unfinished = b""
+            async for piece in response.content.iter_any():
+                *whole, unfinished = (unfinished + piece).split(b"\n")
+                for line in whole:
+                    yield line
+
+    @asynccontextmanager
+    async def _exchange(
+        self,
+        session: aiohttp.ClientSession,
+        url: URL,
+        identity: Identity,
+        timeout: aiohttp.ClientTimeout,
+        form: dict[str, str] | None = None,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
         try:
-            async with self._session.request(
+            async with session.request(
                 "POST" if form else "GET",
                 url,
                 data=form,
@@ -177,11 +212,10 @@ class Server:
                 server_hostname=self._tls_name,
                 proxy=self._proxy,
                 allow_redirects=False,
+                timeout=timeout,
             ) as response:
                 self._has_answered = True
-                wait = response.headers.get("Retry-After", "")
-                seconds = min(int(wait), _LONGEST_RETRY_AFTER) if wait.isdecimal() else 0
-                return Reply(response.status, await response.read(), seconds)
+                yield response
         except aiohttp.ClientConnectorCertificateError as error:
             cause = getattr(error.certificate_error, "verify_message", "invalid certificate")
             raise PlimsollError(f"the TLS certificate of {self.label} is not trusted: {cause}") from None
@@ -200,11 +234,19 @@ class Server:
         except aiohttp.ClientResponseError:
             raise PlimsollError(f"{self.label} does not answer in HTTP") from None
         except TimeoutError as error:
-            raise NoAnswer(f"{self.label} did not answer within {self._timeout.total:g} s") from error
+            raise NoAnswer(
+                f"{self.label} did not answer within {timeout.total or timeout.sock_read:g} s"
+            ) from error
         except aiohttp.ClientError as error:
             if "CERTIFICATE" in str(error) or "ALERT" in str(error):
                 raise PlimsollError(f"{self.label} wants a client certificate that it trusts") from None
             raise NoAnswer(f"{self.label} closed the connection before it had answered") from None
+
+
+async def _reply(response: aiohttp.ClientResponse) -> Reply:
+    wait = response.headers.get("Retry-After", "")
+    seconds = min(int(wait), _LONGEST_RETRY_AFTER) if wait.isdecimal() else 0
+    return Reply(response.status, await response.read(), seconds)
 
 
 async def gather_or_cancel(jobs: Iterable[Coroutine[Any, Any, Result]]) -> list[Result]:

@@ -15,7 +15,7 @@ ADMIN_TOKEN = "admin-token-5f1c0a"
 # Shaped like a JWT that expires in 2100, which is all that a client can check.
 OIDC_TOKEN = "e30." + base64.urlsafe_b64encode(b'{"exp":4102444800}').decode().rstrip("=") + ".c2ln"
 TLS_NAME = "api.plimsoll.test"
-_PLURALS = {"Endpoints": "endpoints"}
+_PLURALS = {"Endpoints": "endpoints", "PriorityClass": "priorityclasses", "RuntimeClass": "runtimeclasses"}
 
 
 def encoded(blob):
@@ -40,9 +40,7 @@ class ApiServer:
             f"--advertise-client-urls={etcd}",
             f"--listen-peer-urls={peers}",
         )
-        self._server = Process(
-            "kube-apiserver",
-            folder,
+        self._arguments = (
             f"--etcd-servers={etcd}",
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
@@ -60,13 +58,45 @@ class ApiServer:
             "--disable-admission-plugins=ServiceAccount",
             f"--egress-selector-config-file={folder}/egress.yaml",
         )
+        self._controllers = []
         self.tls = ssl.create_default_context(cafile=folder / "ca.pem")
+        self.start()
+        self.kubeconfig = self.write_kubeconfig(folder / "kubeconfig")
+
+    def start(self):
+        self._server = Process("kube-apiserver", self.folder, *self._arguments)
         try:
             self._server.wait_until(lambda: self.request("GET", "/readyz")[0] == 200)
         except BaseException:
             self.stop()
             raise
-        self.kubeconfig = self.write_kubeconfig(folder / "kubeconfig")
+
+    def kill(self):
+        """Only the API server. `start` brings it back with etcd's data."""
+        self._server.stop()
+
+    def start_scheduler(self):
+        config = {
+            "apiVersion": "kubescheduler.config.k8s.io/v1",
+            "kind": "KubeSchedulerConfiguration",
+            "leaderElection": {"leaderElect": False},
+            "clientConnection": {"kubeconfig": str(self.kubeconfig), "qps": 1000, "burst": 1000},
+            "podMaxBackoffSeconds": 1,
+        }
+        (self.folder / "scheduler.yaml").write_text(yaml.safe_dump(config))
+        flags = f"--config={self.folder}/scheduler.yaml", "--secure-port=0"
+        self._controllers.append(Process("kube-scheduler", self.folder, *flags))
+
+    def start_controllers(self, *names):
+        flags = (
+            f"--kubeconfig={self.kubeconfig}",
+            "--leader-elect=false",
+            "--secure-port=0",
+            "--kube-api-qps=200",
+        )
+        self._controllers.append(
+            Process("kube-controller-manager", self.folder, *flags, f"--controllers={','.join(names)}")
+        )
 
     def _write_settings(self):
         self.ca.cert_pem.write_to_path(self.folder / "ca.pem")
@@ -89,6 +119,8 @@ class ApiServer:
         (self.folder / "egress.yaml").write_text(yaml.safe_dump(egress))
 
     def stop(self):
+        for process in self._controllers:
+            process.stop()
         self._server.stop()
         self._etcd.stop()
         self.pod_network.stop()
@@ -141,6 +173,12 @@ class ApiServer:
             if "status" in item:
                 self.call("PATCH", f"{path}/{item['metadata']['name']}/status", {"status": item["status"]})
         return stored
+
+    def add_node(self, node):
+        """Without the taint that admission gives a new node, which only a kubelet would get lifted."""
+        self.create(node)
+        taints = node.get("spec", {}).get("taints")
+        self.call("PATCH", f"/api/v1/nodes/{node['metadata']['name']}", {"spec": {"taints": taints}})
 
     def allow(self, user, resources, namespace=None, verb="list"):
         """Grant a verb, and wait until the authoriser knows."""

@@ -78,6 +78,28 @@ def utilisation(name, percent, of_container=None):
     return {"type": "Resource", "resource": metric}
 
 
-def node(name, cpu="16", memory="64Gi"):
-    size = {"cpu": cpu, "memory": memory, "pods": "110"}
-    return resource("Node", name, status={"capacity": size, "allocatable": size})
+def node(name, cpu="16", memory="64Gi", *, pods=110, extra=None, labels=None, **spec):
+    size = {"cpu": str(cpu), "memory": memory, "pods": str(pods)} | (extra or {})
+    return resource("Node", name, labels=labels, spec=spec, status={"capacity": size, "allocatable": size})
+
+
+def limit_range(*limits, name="sizes", namespace="shop"):
+    return resource("LimitRange", name, namespace, api_version="v1", spec={"limits": list(limits)})
+
+
+def quota(hard, used=None, name="team", namespace="shop", **spec):
+    status = {"status": {"hard": hard, "used": used}} if used is not None else {}
+    return resource("ResourceQuota", name, namespace, api_version="v1", spec={"hard": hard, **spec}, **status)
+
+
+def pod_terms(side, *terms):
+    """`side` is podAffinity or podAntiAffinity."""
+    return {side: {"requiredDuringSchedulingIgnoredDuringExecution": list(terms)}}
+
+
+def term(key, **labels):
+    return {"topologyKey": key, "labelSelector": {"matchLabels": labels}}
+
+
+def spread(key, max_skew=1, **labels):
+    return term(key, **labels) | {"maxSkew": max_skew, "whenUnsatisfiable": "DoNotSchedule"}

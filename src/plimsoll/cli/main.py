@@ -11,6 +11,8 @@ import typer
 
 from plimsoll.cli.backtest import backtest
 from plimsoll.cli.console import tell
+from plimsoll.cli.estimator import estimator
+from plimsoll.cli.fit import fit
 from plimsoll.cli.scan import scan
 from plimsoll.cli.snapshot import snapshot
 from plimsoll.errors import PlimsollError
@@ -23,7 +25,9 @@ app = typer.Typer(
 )
 app.command()(scan)
 app.command()(backtest)
+app.command()(fit)
 app.command()(snapshot)
+app.command()(estimator)
 
 
 @app.callback(invoke_without_command=True)
@@ -31,7 +35,7 @@ def _root(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
 ) -> None:
-    """Safe request and limit advice for Kubernetes, with its evidence.
+    """What Kubernetes containers should request, and how many more will fit.
 
     To see what it does, try: plimsoll scan --demo
     """

@@ -22,7 +22,7 @@ def snapshot(
     from plimsoll.collect.snapshot import check_destination, write_snapshot
 
     check_destination(path)
-    seen = observe()
+    seen = observe(with_policies=True)
     if not seen.workloads:
         raise PlimsollError(f"nothing to save: {'; '.join(seen.warnings) or 'no workloads'}")
     if seen.history.source is None and path.exists() and path.stat().st_size:

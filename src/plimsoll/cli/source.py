@@ -4,9 +4,10 @@ import inspect
 import os
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Protocol
 
 from typer import Option
 
@@ -17,7 +18,10 @@ from plimsoll.model.units import DAY, HOUR, parse_duration
 if TYPE_CHECKING:
     from plimsoll.collect.observation import Observation
 
-Observe = Callable[[], "Observation"]
+
+class Observe(Protocol):
+    def __call__(self, *, with_policies: bool = False) -> "Observation": ...
+
 
 _LONGEST_HISTORY = 400 * DAY
 _NAMESPACE = re.compile(r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?")
@@ -27,6 +31,13 @@ _LABEL = re.compile(r"\s*([A-Za-z_][A-Za-z0-9_]*)=(.+)")
 
 def _flag(*names: str, metavar: str | None = None, says: str) -> Any:
     return Option(*names, metavar=metavar, help=says, show_default=False)
+
+
+KubeconfigFlag = Annotated[Path | None, _flag(metavar="FILE", says="Default: $KUBECONFIG or ~/.kube/config.")]
+ContextFlag = Annotated[str | None, _flag(metavar="NAME", says="The kubeconfig context.")]
+AsFlag = Annotated[str | None, _flag("--as", metavar="USER", says="Impersonate a user.")]
+AsGroupFlag = Annotated[list[str] | None, _flag(metavar="GROUP", says="With --as, a group (repeatable).")]
+TimeoutFlag = Annotated[str, _flag(metavar="DURATION", says="For each request. Default: 2m.")]
 
 
 def _observer(
@@ -61,15 +72,11 @@ def _observer(
             says="Only workloads with these labels, or whose pods have them.",
         ),
     ] = "",
-    kubeconfig: Annotated[
-        Path | None, _flag(metavar="FILE", says="Default: $KUBECONFIG or ~/.kube/config.")
-    ] = None,
-    context: Annotated[str | None, _flag(metavar="NAME", says="The kubeconfig context.")] = None,
-    as_user: Annotated[str | None, _flag("--as", metavar="USER", says="Impersonate a user.")] = None,
-    as_group: Annotated[
-        list[str] | None, _flag(metavar="GROUP", says="With --as, a group (repeatable).")
-    ] = None,
-    request_timeout: Annotated[str, _flag(metavar="DURATION", says="For each request. Default: 2m.")] = "2m",
+    kubeconfig: KubeconfigFlag = None,
+    context: ContextFlag = None,
+    as_user: AsFlag = None,
+    as_group: AsGroupFlag = None,
+    request_timeout: TimeoutFlag = "2m",
     prometheus_url: Annotated[
         str | None, _flag(metavar="URL", says="Default: find a Service, and go through the API server.")
     ] = None,
@@ -131,8 +138,8 @@ def _observer(
     _check_combination({flag for flag, value in given.items() if value})
     if prometheus_url == "":
         raise PlimsollError("--prometheus-url is empty")
-    if namespace and not usage and not _NAMESPACE.fullmatch(namespace):
-        raise PlimsollError(f"{namespace!r} is not a namespace's name")
+    if not usage:
+        check_namespace(namespace)
     try:
         chosen = LabelSelector.parse(selector)
     except ValueError as error:
@@ -171,9 +178,9 @@ def _observer(
         prometheus=prometheus,
     )
 
-    def run() -> "Observation":
+    def run(*, with_policies: bool = False) -> "Observation":
         with showing_progress(quiet=quiet) as progress:
-            return observe(source, progress)
+            return observe(replace(source, with_policies=with_policies), progress)
 
     return run
 
@@ -221,6 +228,12 @@ def _check_combination(given: set[str]) -> None:
     for flag, needs in _NEEDS.items():
         if flag in given and given.isdisjoint(needs):
             raise PlimsollError(f"{flag} needs {' or '.join(needs)}")
+
+
+def check_namespace(name: str | None) -> None:
+    """It becomes part of a URL."""
+    if name and not _NAMESPACE.fullmatch(name):
+        raise PlimsollError(f"{name!r} is not a namespace's name")
 
 
 def _pairs(texts: list[str] | None, form: re.Pattern[str], complaint: str) -> tuple[tuple[str, str], ...]:

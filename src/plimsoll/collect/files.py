@@ -1,28 +1,36 @@
 """A cluster's objects from manifests, or from what `kubectl get -o yaml|json` wrote."""
 
 import codecs
-import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from plimsoll.archive import MAGIC
-from plimsoll.collect.objects import KINDS, assemble, decode_object, is_built_in, may_own_pods
-from plimsoll.documents import load_yaml, read_bytes
+from plimsoll.collect.objects import (
+    CLUSTER_WIDE,
+    EVERY_KIND,
+    assemble,
+    decode_object,
+    is_built_in,
+    may_own_pods,
+)
+from plimsoll.collect.stream import Item, JsonItems
+from plimsoll.documents import load_yaml, reading
 from plimsoll.errors import PlimsollError
-from plimsoll.model.objects import Cluster, Controller, Node, Object, Pod
+from plimsoll.model.objects import Cluster, Controller, Object, Pod
 from plimsoll.model.owners import Ref, ref_of
 from plimsoll.model.units import abridged
 
 _SUFFIXES = (".yaml", ".yml", ".json")
-_KINDS_IN_LOWER_CASE = {kind.lower(): kind for kind in (*KINDS, "List")}
-_BETWEEN_JSON_DOCUMENTS = re.compile(rb"\}\r?\n\s*\{")
+_KINDS_IN_LOWER_CASE = {kind.lower(): kind for kind in (*EVERY_KIND, "List")}
+_START_BYTES = 4096
 
 
-class _Head(msgspec.Struct, rename="camel"):
+class Head(msgspec.Struct, rename="camel"):
     class Metadata(msgspec.Struct, rename="camel"):
         name: str | None = None
         generate_name: str | None = None
@@ -33,17 +41,32 @@ class _Head(msgspec.Struct, rename="camel"):
     items: list[msgspec.Raw] | None = None
 
 
-def load_files(paths: Sequence[Path]) -> list[tuple[str, bytes]]:
-    """Each file's name and content. A folder stands for the manifests in it, and `-` for standard input."""
-    files = []
+class File(NamedTuple):
+    name: str
+    start: bytes
+    rest: BinaryIO
+
+    @classmethod
+    def of(cls, name: str, stream: BinaryIO) -> "File":
+        return cls(name, stream.read(_START_BYTES), stream)
+
+    @property
+    def is_snapshot(self) -> bool:
+        return self.start.startswith(MAGIC)
+
+    def read(self) -> bytes:
+        return self.start + self.rest.read()
+
+
+def open_files(paths: Sequence[Path]) -> Iterator[File]:
+    """One at a time. A folder stands for the manifests in it, and `-` for standard input."""
     for path in paths:
         if str(path) == "-":
-            files.append(("standard input", sys.stdin.buffer.read()))
-        else:
-            files += [
-                (str(file), read_bytes(file)) for file in (_manifests_in(path) if path.is_dir() else [path])
-            ]
-    return files
+            yield File.of("standard input", sys.stdin.buffer)
+            continue
+        for each in _manifests_in(path) if path.is_dir() else [path]:
+            with reading(each), each.open("rb") as stream:
+                yield File.of(str(each), stream)
 
 
 def _manifests_in(folder: Path) -> list[Path]:
@@ -59,87 +82,90 @@ def _manifests_in(folder: Path) -> list[Path]:
     return found
 
 
-def parse_cluster(files: list[tuple[str, bytes]], default_namespace: str) -> tuple[Cluster, list[str]]:
+def parse_cluster(files: Iterable[File], default_namespace: str) -> tuple[Cluster, list[str]]:
     objects: list[Object] = []
     custom: list[Controller] = []
-    warnings = []
+    warnings: list[str] = []
     seen: dict[Ref, tuple[str, Object]] = {}
     replaced = []
-    for name, data in files:
-        items = list(_items(name, data))
-        if not items:
-            warnings.append(f"{name} holds no Kubernetes objects")
-        for head, raw in items:
-            if is_built_in(head.api_version, head.kind):
-                objects.append(item := _decode(name, head, raw, default_namespace))
-                ref = Ref(item.metadata.namespace, head.kind, item.metadata.name)
-                if ref in seen and seen[ref][1] != item:
-                    replaced.append(f"{head.kind} {ref} ({name} over {seen[ref][0]})")
-                seen[ref] = name, item
-            elif may_own_pods(head.api_version, head.kind) and head.metadata and head.metadata.name:
-                owner = _decode(name, head, raw, default_namespace)
-                custom += [owner] if isinstance(owner, Controller) else []
-    if len(warnings) == len(files):
-        hint = ": for a usage file, give --usage" if files[0][0].lower().endswith(".csv") else ""
-        raise PlimsollError(warnings[0] + hint)
+    for name, head, raw in every_item(files, warnings):
+        if is_built_in(head.api_version, head.kind):
+            objects.append(item := decode_item(name, head, raw, default_namespace))
+            ref = Ref(item.metadata.namespace, head.kind, item.metadata.name)
+            if ref in seen and seen[ref][1] != item:
+                replaced.append(f"{head.kind} {ref} ({name} over {seen[ref][0]})")
+            seen[ref] = name, item
+        elif may_own_pods(head.api_version, head.kind) and head.metadata and head.metadata.name:
+            owner = decode_item(name, head, raw, default_namespace)
+            custom += [owner] if isinstance(owner, Controller) else []
     if replaced:
         warnings.append(f"objects are given twice and differ, so the last stands: {abridged(replaced)}")
-    return assemble([*objects, *_relevant(custom, objects)]), warnings
+    return assemble([*objects, *_relevant(custom, objects)], has_every_pod=True), warnings
 
 
-def _items(name: str, data: bytes) -> Iterator[tuple[_Head, msgspec.Raw]]:
-    for document in _documents(name, data):
-        head = _head(name, document)
-        if head.items is None or not head.kind.endswith("List"):
-            if head.items is not None and not head.kind:
-                raise PlimsollError(f"{name} ends before its list does: the file is truncated")
-            if head.api_version and not head.kind:
-                raise PlimsollError(f"{name} has an object without a kind: is the file truncated?")
-            if head.kind:
-                yield head, document
-            continue
-        for raw in head.items:
-            item = _head(name, raw)
-            # The API's own lists, such as PodList, do not repeat the kind on each item.
-            item.kind = item.kind or head.kind.removesuffix("List")
-            item.api_version = item.api_version or head.api_version
-            yield item, raw
+def every_item(files: Iterable[File], warnings: list[str]) -> Iterator[tuple[str, Head, msgspec.Raw]]:
+    """Each with its file's name. An empty file adds a warning, and it is an error if all are empty."""
+    empty, has_any = [], False
+    for file in files:
+        count = 0
+        for head, raw in _items(file):
+            count += 1
+            yield file.name, head, raw
+        empty += [] if count else [f"{file.name} holds no Kubernetes objects"]
+        has_any |= count > 0
+    if not has_any:
+        raise PlimsollError(empty[0] + ": for a usage file, give --usage" * (".csv " in empty[0].lower()))
+    warnings += empty
 
 
-def _documents(name: str, data: bytes) -> list[msgspec.Raw]:
-    if data.startswith(MAGIC):
+def _items(file: File) -> Iterator[tuple[Head, msgspec.Raw]]:
+    if file.is_snapshot:
         raise PlimsollError(
-            f"{name} is a snapshot or another zip file, which cannot be combined with other files"
+            f"{file.name} is a snapshot or another zip file, which cannot be used with others"
         )
-    data = data.removeprefix(codecs.BOM_UTF8)
-    opening = data[:4096].lstrip()[:1]
-    if opening not in (b"{", b"["):
-        try:
-            documents = load_yaml(data, name)
-        except PlimsollError as error:
-            hint = "; if it is a chart's template, give the output of helm template" if b"{{" in data else ""
-            raise PlimsollError(f"{error}{hint}") from None
-        return [msgspec.Raw(msgspec.json.encode(each)) for each in documents if isinstance(each, dict)]
-    try:
-        # `kubectl get -o json >> file` leaves several documents in one file.
-        array = data if opening == b"[" else b"[%b]" % _BETWEEN_JSON_DOCUMENTS.sub(b"},{", data)
-        return msgspec.json.decode(array, type=list[msgspec.Raw])
-    except RecursionError:
-        raise PlimsollError(f"{name} is nested too deeply") from None
-    except msgspec.DecodeError as error:
-        raise PlimsollError(f"{name} is truncated, or is not valid JSON ({error})") from None
+    start = file.start.removeprefix(codecs.BOM_UTF8)
+    is_json = start.lstrip().startswith((b"{", b"[")) and not start.lstrip().startswith(b"{{")
+    for raw, list_head in JsonItems(file.name, start, file.rest) if is_json else map(Item, _yaml(file)):
+        yield from _unpacked(file.name, raw, list_head)
 
 
-def _head(name: str, raw: msgspec.Raw) -> _Head:
+def _unpacked(name: str, raw: msgspec.Raw, list_head: bytes) -> Iterator[tuple[Head, msgspec.Raw]]:
+    head = _head(name, raw)
+    if not head.kind and (outer := _head(name, msgspec.Raw(list_head))).kind.endswith("List"):
+        # The API's own lists, such as PodList, do not repeat the kind on each item.
+        head.kind, head.api_version = outer.kind.removesuffix("List"), head.api_version or outer.api_version
+    if head.items is not None and head.kind.endswith("List"):
+        own_head = msgspec.json.encode({"apiVersion": head.api_version, "kind": head.kind})
+        for item in head.items:
+            yield from _unpacked(name, item, own_head)
+    elif head.kind:
+        yield head, raw
+    elif head.items is not None:
+        raise PlimsollError(f"{name} ends before its list does: the file is truncated")
+    elif head.api_version:
+        raise PlimsollError(f"{name} has an object without a kind: is the file truncated?")
+
+
+def _yaml(file: File) -> list[msgspec.Raw]:
+    data = file.read()
     try:
-        head = msgspec.json.decode(raw, type=_Head)
+        documents = load_yaml(data, file.name)
+    except PlimsollError as error:
+        hint = "; if it is a chart's template, give the output of helm template" if b"{{" in data else ""
+        raise PlimsollError(f"{error}{hint}") from None
+    return [msgspec.Raw(msgspec.json.encode(each)) for each in documents if isinstance(each, dict)]
+
+
+def _head(name: str, raw: msgspec.Raw) -> Head:
+    try:
+        head = msgspec.json.decode(raw, type=Head)
     except (msgspec.DecodeError, UnicodeError) as error:
         raise PlimsollError(f"{name} holds something that is not a Kubernetes object: {error}") from None
     head.kind = _KINDS_IN_LOWER_CASE.get(head.kind.lower(), head.kind)
     return head
 
 
-def _decode(file: str, head: _Head, raw: msgspec.Raw, default_namespace: str) -> Object:
+def decode_item(file: str, head: Head, raw: msgspec.Raw, default_namespace: str) -> Object:
     name = head.metadata and (head.metadata.name or (head.metadata.generate_name or "").rstrip("-"))
     if not name:
         raise PlimsollError(f"{file} has a {head.kind} without a name: is the file truncated?")
@@ -154,7 +180,7 @@ def _decode(file: str, head: _Head, raw: msgspec.Raw, default_namespace: str) ->
         raise PlimsollError(
             f"{file}: {head.kind} {name} has no containers: is it truncated, or a patch for kustomize build?"
         )
-    namespace = "" if isinstance(item, Node) else item.metadata.namespace or default_namespace
+    namespace = "" if isinstance(item, CLUSTER_WIDE) else item.metadata.namespace or default_namespace
     return replace(item, metadata=replace(item.metadata, name=name, namespace=namespace))
 
 

@@ -7,14 +7,22 @@ from functools import partial
 
 import msgspec
 
-from plimsoll.collect.objects import KINDS, assemble, decode_object, is_built_in, may_own_pods
+from plimsoll.collect.objects import (
+    CLUSTER_WIDE,
+    EVERY_KIND,
+    KINDS,
+    POLICY_KINDS,
+    assemble,
+    decode_object,
+    is_built_in,
+    may_own_pods,
+)
 from plimsoll.errors import PlimsollError
 from plimsoll.kube.client import ApiClient, ApiResource, Forbidden, NotFound
 from plimsoll.model.objects import Cluster, Controller, Object, Pod
 from plimsoll.model.units import abridged
 from plimsoll.transport import gather_or_cancel
 
-_NAMESPACES = ApiResource("v1", "namespaces", "Namespace", namespaced=False)
 _API_VERSION = re.compile(r"(?:[a-z0-9][-a-z0-9.]*/)?[a-z0-9][-a-z0-9]*")
 _CONSEQUENCES = {
     "pods": "OOM kills and injected containers may be missed",
@@ -23,20 +31,26 @@ _CONSEQUENCES = {
 }
 
 
+def api_resource(kind: str) -> ApiResource:
+    version, plural, shape = EVERY_KIND[kind]
+    return ApiResource(version, plural, kind, shape not in CLUSTER_WIDE)
+
+
+UNFINISHED_PODS = api_resource("Pod")._replace(field_selector="status.phase!=Succeeded,status.phase!=Failed")
+
+
 class LiveReader:
     def __init__(self, api: ApiClient, namespace: str | None) -> None:
         self._api = api
         self._namespace = namespace
         self._forbidden: dict[str, list[str]] = defaultdict(list)
         self._refusal: Forbidden | None = None
-        self._read_any = False
+        self._read_any = self._has_every_pod = False
         self._namespaces = [namespace] if namespace else []
         self._warnings: list[str] = []
 
-    async def read(self) -> tuple[Cluster, list[str]]:
-        pods, *others = (
-            ApiResource(version, plural, kind, kind != "Node") for kind, (version, plural, _) in KINDS.items()
-        )
+    async def read(self, *, with_policies: bool) -> tuple[Cluster, list[str]]:
+        pods, *others = map(api_resource, EVERY_KIND if with_policies else KINDS)
         # One request first, so that a bad address or credential costs one failure.
         objects = await self._list(pods)
         for found in await gather_or_cancel(map(self._list, others)):
@@ -44,7 +58,8 @@ class LiveReader:
         if not self._read_any and self._refusal:
             raise PlimsollError(f"may not list any workloads: {self._refusal}")
         objects += await self._custom_owners(objects)
-        return assemble(objects), self._warnings + self._describe_forbidden()
+        has_every_pod = with_policies and self._has_every_pod
+        return assemble(objects, has_every_pod=has_every_pod), self._warnings + self._describe_forbidden()
 
     async def _list(self, resource: ApiResource) -> list[Object]:
         if not resource.namespaced or self._namespace:
@@ -68,14 +83,15 @@ class LiveReader:
             found = await self._api.list_objects(resource, namespace, decode)
         except msgspec.ValidationError as error:
             raise PlimsollError(f"cannot read the cluster's {resource.plural}: {error}") from None
-        self._read_any |= resource.kind not in ("Node", "HorizontalPodAutoscaler")
+        self._read_any |= resource.kind not in ("Node", "HorizontalPodAutoscaler", *POLICY_KINDS)
+        self._has_every_pod |= resource.kind == "Pod" and namespace is None
         return found
 
     async def _all_namespaces(self) -> list[str]:
         if not self._namespaces:
             try:
                 listed = await self._api.list_objects(
-                    _NAMESPACES, None, partial(msgspec.json.decode, type=Object)
+                    api_resource("Namespace"), None, partial(msgspec.json.decode, type=Object)
                 )
                 self._namespaces = [item.metadata.name for item in listed]
             except Forbidden:

@@ -6,7 +6,20 @@ from contextlib import suppress
 import msgspec
 from msgspec.structs import replace
 
-from plimsoll.model.objects import Autoscaler, Cluster, Controller, Node, Object, Pod, decode_quantity
+from plimsoll.model.objects import (
+    Autoscaler,
+    Cluster,
+    Controller,
+    LimitRange,
+    Namespace,
+    Node,
+    Object,
+    Pod,
+    PriorityClass,
+    ResourceQuota,
+    RuntimeClass,
+    decode_quantity,
+)
 
 # Kind: API version, plural, and what it decodes to.
 KINDS: dict[str, tuple[str, str, type[Object]]] = {
@@ -21,15 +34,26 @@ KINDS: dict[str, tuple[str, str, type[Object]]] = {
     "Node": ("v1", "nodes", Node),
 }
 
-_DECODERS = {
+# What admission and the scheduler consult besides.
+POLICY_KINDS: dict[str, tuple[str, str, type[Object]]] = {
+    "Namespace": ("v1", "namespaces", Namespace),
+    "LimitRange": ("v1", "limitranges", LimitRange),
+    "ResourceQuota": ("v1", "resourcequotas", ResourceQuota),
+    "PriorityClass": ("scheduling.k8s.io/v1", "priorityclasses", PriorityClass),
+    "RuntimeClass": ("node.k8s.io/v1", "runtimeclasses", RuntimeClass),
+}
+EVERY_KIND = KINDS | POLICY_KINDS
+CLUSTER_WIDE = Node, Namespace, PriorityClass, RuntimeClass
+
+_DECODERS: dict[type[Object], msgspec.json.Decoder[Object]] = {
     shape: msgspec.json.Decoder(shape, dec_hook=decode_quantity)
-    for shape in (Object, Pod, Controller, Autoscaler, Node)
+    for shape in [shape for _, _, shape in EVERY_KIND.values()] + [Object]
 }
 
 
 def is_built_in(api_version: str, kind: str) -> bool:
     """A custom resource may share a built-in kind's name, as Volcano's Job does."""
-    return kind in KINDS and "." not in api_version
+    return kind in EVERY_KIND and ("." not in api_version or api_version == EVERY_KIND[kind][0])
 
 
 def may_own_pods(api_version: str, kind: str) -> bool:
@@ -40,14 +64,14 @@ def may_own_pods(api_version: str, kind: str) -> bool:
 def decode_object(api_version: str, kind: str, raw: msgspec.Raw | bytes) -> Object:
     """A kind that is not built in is taken for an owner, whose spec is used if it has the usual shape."""
     if is_built_in(api_version, kind):
-        item: Object = _DECODERS[KINDS[kind][2]].decode(raw)
+        item: Object = _DECODERS[EVERY_KIND[kind][2]].decode(raw)
         return replace(item, kind=kind) if isinstance(item, Controller) else item
     with suppress(msgspec.ValidationError):
         return replace(_DECODERS[Controller].decode(raw), kind=kind)
     return Controller(_DECODERS[Object].decode(raw).metadata, kind)
 
 
-def assemble(objects: Iterable[Object]) -> Cluster:
+def assemble(objects: Iterable[Object], *, has_every_pod: bool) -> Cluster:
     """In a fixed order. Of two objects with one name, the later stands."""
     unique = {
         (getattr(item, "kind", type(item).__name__), item.metadata.namespace, item.metadata.name): item
@@ -59,4 +83,10 @@ def assemble(objects: Iterable[Object]) -> Cluster:
         controllers=tuple(item for item in items if isinstance(item, Controller)),
         autoscalers=tuple(item for item in items if isinstance(item, Autoscaler)),
         nodes=tuple(item for item in items if isinstance(item, Node)),
+        namespaces=tuple(item for item in items if isinstance(item, Namespace)),
+        limit_ranges=tuple(item for item in items if isinstance(item, LimitRange)),
+        quotas=tuple(item for item in items if isinstance(item, ResourceQuota)),
+        priority_classes=tuple(item for item in items if isinstance(item, PriorityClass)),
+        runtime_classes=tuple(item for item in items if isinstance(item, RuntimeClass)),
+        has_every_pod=has_every_pod,
     )

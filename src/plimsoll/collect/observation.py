@@ -3,8 +3,6 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from msgspec import structs
-
 from plimsoll.collect.attribution import workloads_from_file_history
 from plimsoll.model.objects import Cluster
 from plimsoll.model.selectors import LabelSelector
@@ -35,8 +33,8 @@ class Observation:
         ]
         if len(chosen) == len(self.workloads):
             return self
-        cluster = self.cluster and structs.replace(
-            self.cluster,
+        cluster = self.cluster and Cluster(
+            nodes=self.cluster.nodes,
             pods=tuple(pod for workload in chosen for pod in workload.pods),
             controllers=tuple(controller for workload in chosen for controller in workload.controllers),
             autoscalers=tuple(autoscaler for workload in chosen for autoscaler in workload.autoscalers),

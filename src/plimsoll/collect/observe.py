@@ -5,11 +5,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from plimsoll.archive import MAGIC
 from plimsoll.collect.attribution import add_kills_from_status, match_file_history
-from plimsoll.collect.files import load_files, parse_cluster
+from plimsoll.collect.files import parse_cluster
 from plimsoll.collect.observation import Observation
-from plimsoll.collect.snapshot import demo_snapshot, parse_snapshot
+from plimsoll.collect.snapshot import demo_snapshot, snapshot_or_files
 from plimsoll.collect.source import Source
 from plimsoll.errors import PlimsollError
 from plimsoll.model.units import abridged
@@ -68,9 +67,9 @@ def _read_offline(source: Source) -> Observation:
     now = int(time.time())
     if not source.files:
         return Observation(None, History(now, now))
-    files = load_files(source.files)
-    if len(files) == 1 and files[0][1].startswith(MAGIC):
-        return parse_snapshot(*files[0])
+    snapshot, files = snapshot_or_files(source.files)
+    if snapshot:
+        return snapshot
     cluster, warnings = parse_cluster(files, source.namespace or "default")
     if not (cluster.pods or cluster.controllers):
         warnings.append("these files hold no workloads")

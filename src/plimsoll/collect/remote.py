@@ -6,7 +6,6 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 from typing import NamedTuple
 
-from msgspec import structs
 from yarl import URL
 
 from plimsoll.collect.attribution import attribute_recording
@@ -22,7 +21,7 @@ from plimsoll.history.prometheus import Prometheus
 from plimsoll.history.queries import Scope
 from plimsoll.history.recording import Recording
 from plimsoll.kube.client import ApiClient, connect
-from plimsoll.kube.config import Context, load_context
+from plimsoll.kube.config import load_context
 from plimsoll.model.objects import Cluster
 from plimsoll.model.usage import History
 from plimsoll.transport import Identity, Pairs, Reply, Server, basic_auth, bearer_auth, parse_url, tls_context
@@ -35,11 +34,13 @@ class _Connection(NamedTuple):
 
 
 async def observe_live(source: Source, progress: Progress) -> Observation:
-    context = _context(source)
+    context = load_context(source.kubeconfig, source.context).impersonating(source.as_user, source.as_groups)
     namespace = None if source.all_namespaces else source.namespace or context.namespace
     async with connect(context, source.timeout) as api, AsyncExitStack() as stack:
         connection = await _connect_directly(source, stack) if source.prometheus.url else None
-        cluster, warnings = await LiveReader(api, namespace).read()
+        cluster, warnings = await LiveReader(api, namespace).read(
+            with_policies=source.with_policies and not namespace
+        )
         now = int(time.time())
         observation = Observation(cluster, History(now, now), tuple(warnings))
         if not observation.workloads:
@@ -58,15 +59,6 @@ async def add_prometheus_history(observation: Observation, source: Source, progr
     async with AsyncExitStack() as stack:
         connection = await _connect_directly(source, stack)
         return await _with_history(observation, connection, source, source.namespace, None, progress)
-
-
-def _context(source: Source) -> Context:
-    context = load_context(source.kubeconfig, source.context)
-    if source.as_user:
-        context = replace(
-            context, user=structs.replace(context.user, as_user=source.as_user, as_groups=source.as_groups)
-        )
-    return context
 
 
 async def _connect_directly(source: Source, stack: AsyncExitStack) -> _Connection:

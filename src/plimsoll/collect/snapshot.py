@@ -1,12 +1,15 @@
 """An observation in a file."""
 
 import io
+from collections.abc import Iterator, Sequence
 from importlib import resources
+from itertools import chain
 from pathlib import Path
 
 import msgspec
 
 from plimsoll.archive import HEADER, MAGIC, Damaged, Format, read_archive, write_archive
+from plimsoll.collect.files import File, open_files
 from plimsoll.collect.observation import Observation
 from plimsoll.documents import check_replaceable
 from plimsoll.errors import PlimsollError
@@ -88,6 +91,14 @@ def parse_snapshot(name: str, data: bytes) -> Observation:
     }
     history = History(content.start, content.end, containers, content.source, content.complete)
     return Observation(content.cluster, history, content.warnings)
+
+
+def snapshot_or_files(paths: Sequence[Path]) -> tuple[Observation | None, Iterator[File]]:
+    files = open_files(paths)
+    first = next(files)
+    if first.is_snapshot and len(paths) == 1:
+        return parse_snapshot(first.name, first.read()), files
+    return None, chain([first], files)
 
 
 def demo_snapshot() -> Observation:

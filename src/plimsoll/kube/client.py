@@ -1,8 +1,8 @@
 """Reading from the API server."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
@@ -28,8 +28,8 @@ class NotFound(PlimsollError):
     pass
 
 
-class _ListExpired(PlimsollError):
-    pass
+class Expired(PlimsollError):
+    """The version that a list or watch goes on from is no longer kept."""
 
 
 class ApiResource(NamedTuple):
@@ -37,11 +37,21 @@ class ApiResource(NamedTuple):
     plural: str
     kind: str
     namespaced: bool = True
+    field_selector: str = ""
+
+    def path(self, namespace: str | None) -> str:
+        scope = f"namespaces/{namespace}/" if namespace and self.namespaced else ""
+        return f"{_group_path(self.api_version)}/{scope}{self.plural}"
+
+    @property
+    def query(self) -> Pairs:
+        return [("fieldSelector", self.field_selector)] if self.field_selector else []
 
 
-class _Page(msgspec.Struct):
+class Page(msgspec.Struct):
     class Metadata(msgspec.Struct):
         next_page: str = msgspec.field(default="", name="continue")
+        version: str = msgspec.field(default="", name="resourceVersion")
 
     metadata: Metadata
     items: list[msgspec.Raw] | None
@@ -87,23 +97,56 @@ class ApiClient:
         reply = await send(identity)
         if reply.status != 401:
             return reply
-        async with self._renewing:
-            if self._identity is identity:
-                self._identity = await authenticate(self._context)
+        await self._renew(identity)
         return await send(self._identity)
+
+    async def _renew(self, rejected: Identity) -> None:
+        async with self._renewing:
+            if self._identity is rejected:
+                self._identity = await authenticate(self._context)
 
     async def list_objects(
         self, resource: ApiResource, namespace: str | None, decode: Callable[[msgspec.Raw], Item]
     ) -> list[Item]:
         """Every page of a list. If the list expires between pages, it starts again."""
-        scope = f"namespaces/{namespace}/" if namespace and resource.namespaced else ""
-        path = f"{_group_path(resource.api_version)}/{scope}{resource.plural}"
+
+        async def read() -> list[Item]:
+            return [decode(raw) async for page in self.pages(resource, namespace) for raw in page.items or ()]
+
         for _ in range(_LIST_ATTEMPTS - 1):
-            try:
-                return await self._read_pages(path, decode)
-            except _ListExpired:
-                continue
-        return await self._read_pages(path, decode)
+            with suppress(Expired):
+                return await read()
+        return await read()
+
+    async def pages(self, resource: ApiResource, namespace: str | None) -> AsyncIterator[Page]:
+        position: Pairs = ()
+        while True:
+            query = [("limit", str(PAGE_SIZE)), *resource.query, *position]
+            yield (page := await self._read(resource.path(namespace), query, Page))
+            if not page.metadata.next_page:
+                return
+            position = [("continue", page.metadata.next_page)]
+
+    async def watch(
+        self, resource: ApiResource, namespace: str | None, version: str, seconds: int, grace: float
+    ) -> AsyncGenerator[bytes]:
+        """Events after `version`, as JSON. The server ends it after `seconds`, or we do `grace` later."""
+        options = {
+            "watch": "1",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": version,
+            "timeoutSeconds": str(seconds),
+        }
+        path, identity = resource.path(namespace), self._identity
+        async with aclosing(
+            self.server.lines(path, [*options.items(), *resource.query], identity, seconds + grace)
+        ) as lines:
+            async for line in lines:
+                if isinstance(line, Reply):
+                    if line.status == 401:
+                        await self._renew(identity)
+                    raise self._failure(line, path)
+                yield line
 
     async def find_resource(self, api_version: str, kind: str) -> ApiResource:
         for entry in (await self._read(_group_path(api_version), (), _Discovery)).resources:
@@ -111,28 +154,21 @@ class ApiClient:
                 return ApiResource(api_version, entry.name, kind, entry.namespaced)
         raise NotFound(f"{self.server.label} does not serve {kind} in {api_version}")
 
-    async def _read_pages(self, path: str, decode: Callable[[msgspec.Raw], Item]) -> list[Item]:
-        items: list[Item] = []
-        position: Pairs = ()
-        while True:
-            page = await self._read(path, [("limit", str(PAGE_SIZE)), *position], _Page)
-            items += map(decode, page.items or ())
-            if not page.metadata.next_page:
-                return items
-            position = [("continue", page.metadata.next_page)]
-
     async def _read(self, path: str, query: Pairs, shape: type[Item]) -> Item:
-        reply, label = await self.get(path, query), self.server.label
-        if reply.status == 401:
-            raise PlimsollError(f"{label} rejected the credential, which may have expired: log in again")
-        try:
-            if reply.status == 200:
+        reply = await self.get(path, query)
+        if reply.status == 200:
+            with suppress(msgspec.DecodeError):
                 return msgspec.json.decode(reply.body, type=shape)
-            message = msgspec.json.decode(reply.body, type=_Status).message
-        except msgspec.DecodeError:
-            message = "the reply is not from Kubernetes"
-        error = {403: Forbidden, 404: NotFound, 410: _ListExpired}.get(reply.status, PlimsollError)
-        raise error(f"{label} answered HTTP {reply.status} for /{path}: {message[:300]}")
+        raise self._failure(reply, path)
+
+    def _failure(self, reply: Reply, path: str) -> PlimsollError:
+        label, message = self.server.label, "the reply is not from Kubernetes"
+        if reply.status == 401:
+            return PlimsollError(f"{label} rejected the credential, which may have expired: log in again")
+        with suppress(msgspec.DecodeError):
+            message = msgspec.json.decode(reply.body, type=_Status).message[:300]
+        error = {403: Forbidden, 404: NotFound, 410: Expired}.get(reply.status, PlimsollError)
+        return error(f"{label} answered HTTP {reply.status} for /{path}: {message}")
 
 
 def _group_path(api_version: str) -> str:

@@ -1,7 +1,7 @@
 """Finding and merging kubeconfig files, by kubectl's rules."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -101,6 +101,12 @@ class Context:
     user: UserEntry
     user_name: str
     user_file: Path
+    name: str = "in-cluster"
+
+    def impersonating(self, user: str | None, groups: tuple[str, ...]) -> "Context":
+        if not user:
+            return self
+        return replace(self, user=msgspec.structs.replace(self.user, as_user=user, as_groups=groups))
 
 
 def load_context(kubeconfig: Path | None, name: str | None) -> Context:
@@ -141,7 +147,7 @@ def _choose(files: dict[Path, _File], name: str | None) -> Context:
     cluster, cluster_file = find("cluster", context.cluster)
     user, user_file = find("user", context.user) if context.user else (_Named(), cluster_file)
     return Context(
-        context.namespace or "default", cluster.cluster, cluster_file, user.user, user.name, user_file
+        context.namespace or "default", cluster.cluster, cluster_file, user.user, user.name, user_file, name
     )
 
 

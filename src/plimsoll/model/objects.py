@@ -8,9 +8,12 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, field
 
 from plimsoll.model.quantity import Quantity
+from plimsoll.model.scheduling import Affinity, Port, SpreadConstraint, Taint, Toleration, Volume
+from plimsoll.model.selectors import Operator
+from plimsoll.model.slim import Present, Slim
 
 Quantities = dict[str, Quantity]
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
@@ -18,10 +21,6 @@ Percent = Annotated[int, Meta(gt=0, lt=2**31)]
 Time = Annotated[datetime, Meta(tz=True)]
 
 _LARGEST_QUANTITY = 2**63 - 1
-
-
-class Slim(Struct, frozen=True, omit_defaults=True, rename="camel", gc=False):
-    """Base of every object and part of one."""
 
 
 class OwnerReference(Slim, frozen=True):
@@ -58,6 +57,7 @@ class Container(Slim, frozen=True):
     name: str
     resources: Requirements = Requirements()
     restart_policy: str = ""
+    ports: tuple[Port, ...] = ()
 
 
 class PodSpec(Slim, frozen=True):
@@ -67,6 +67,20 @@ class PodSpec(Slim, frozen=True):
     overhead: Quantities = {}
     restart_policy: str = "Always"
     node_name: str = ""
+    node_selector: dict[str, str] = {}
+    affinity: Affinity = Affinity()
+    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
+    host_network: bool = False
+    priority: int | None = None
+    priority_class_name: str = ""
+    preemption_policy: str = ""
+    runtime_class_name: str = ""
+    scheduler_name: str = "default-scheduler"
+    scheduling_gates: tuple[Present, ...] = ()
+    active_deadline_seconds: int | None = None
+    volumes: tuple[Volume, ...] = ()
+    resource_claims: tuple[Present, ...] = ()
 
     @property
     def sidecars(self) -> tuple[Container, ...]:
@@ -91,10 +105,22 @@ class ContainerStatus(Slim, frozen=True):
     name: str
     state: ContainerState = ContainerState()
     last_state: ContainerState = ContainerState()
+    # What is in force, and what the kubelet has promised. During a resize they differ from the spec.
+    resources: Requirements | None = None
+    allocated_resources: Quantities = {}
+
+
+class Condition(Slim, frozen=True):
+    type: str
+    status: str = ""
+    reason: str = ""
+    last_transition_time: Time | None = None
 
 
 class PodStatus(Slim, frozen=True):
     phase: str = ""
+    conditions: tuple[Condition, ...] = ()
+    nominated_node_name: str = ""
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
 
@@ -108,8 +134,12 @@ class Pod(Object, frozen=True):
     status: PodStatus = PodStatus()
 
     @property
+    def finished(self) -> bool:
+        return self.status.phase in ("Succeeded", "Failed")
+
+    @property
     def active(self) -> bool:
-        return self.status.phase not in ("Succeeded", "Failed") and self.metadata.deletion_timestamp is None
+        return not self.finished and self.metadata.deletion_timestamp is None
 
 
 class PodTemplate(Slim, frozen=True):
@@ -118,6 +148,8 @@ class PodTemplate(Slim, frozen=True):
 
 
 class JobSpec(Slim, frozen=True):
+    parallelism: Count = 1
+    completions: Count | None = None
     template: PodTemplate | None = None
 
 
@@ -125,9 +157,9 @@ class JobTemplate(Slim, frozen=True):
     spec: JobSpec = JobSpec()
 
 
-class ControllerSpec(Slim, frozen=True):
+class ControllerSpec(JobSpec, frozen=True):
     replicas: Count | None = None
-    template: PodTemplate | None = None
+    volume_claim_templates: tuple[Present, ...] = ()
     job_template: JobTemplate | None = None
 
 
@@ -188,8 +220,78 @@ class NodeStatus(Slim, frozen=True):
     allocatable: Quantities = {}
 
 
+class NodeSpec(Slim, frozen=True):
+    unschedulable: bool = False
+    taints: tuple[Taint, ...] = ()
+
+
 class Node(Object, frozen=True):
+    spec: NodeSpec = NodeSpec()
     status: NodeStatus = NodeStatus()
+
+
+class Namespace(Object, frozen=True):
+    pass
+
+
+class LimitRange(Object, frozen=True):
+    class Item(Slim, frozen=True):
+        type: str
+        min: Quantities = {}
+        max: Quantities = {}
+        default: Quantities = {}
+        default_request: Quantities = {}
+        max_limit_request_ratio: Quantities = {}
+
+    class Spec(Slim, frozen=True):
+        limits: "tuple[LimitRange.Item, ...]" = ()
+
+    spec: Spec = Spec()
+
+
+class ResourceQuota(Object, frozen=True):
+    class Scope(Slim, frozen=True):
+        scope_name: str
+        operator: Operator
+        values: tuple[str, ...] = ()
+
+    class Spec(Slim, frozen=True):
+        class Selector(Slim, frozen=True):
+            match_expressions: "tuple[ResourceQuota.Scope, ...]" = ()
+
+        hard: Quantities = {}
+        scopes: tuple[str, ...] = ()
+        scope_selector: Selector = Selector()
+
+    class Status(Slim, frozen=True):
+        hard: Quantities = {}
+        used: Quantities = {}
+
+    spec: Spec = Spec()
+    status: Status = Status()
+
+    @property
+    def hard(self) -> Quantities:
+        """The spec, which the status follows within moments."""
+        return self.spec.hard or self.status.hard
+
+
+class PriorityClass(Object, frozen=True):
+    value: int = 0
+    global_default: bool = False
+    preemption_policy: str = ""
+
+
+class RuntimeClass(Object, frozen=True):
+    class Overhead(Slim, frozen=True):
+        pod_fixed: Quantities = {}
+
+    class Scheduling(Slim, frozen=True):
+        node_selector: dict[str, str] = {}
+        tolerations: tuple[Toleration, ...] = ()
+
+    overhead: Overhead = Overhead()
+    scheduling: Scheduling = Scheduling()
 
 
 class Service(Object, frozen=True):
@@ -210,6 +312,13 @@ class Cluster(Slim, frozen=True):
     controllers: tuple[Controller, ...] = ()
     autoscalers: tuple[Autoscaler, ...] = ()
     nodes: tuple[Node, ...] = ()
+    namespaces: tuple[Namespace, ...] = ()
+    limit_ranges: tuple[LimitRange, ...] = ()
+    quotas: tuple[ResourceQuota, ...] = ()
+    priority_classes: tuple[PriorityClass, ...] = ()
+    runtime_classes: tuple[RuntimeClass, ...] = ()
+    # False if pods were left out, so that nodes would look emptier than they are.
+    has_every_pod: bool = False
 
 
 def decode_quantity(_: type, value: Any) -> Quantity:

@@ -1,8 +1,11 @@
 """What a pod reserves, and its quality-of-service class."""
 
+from collections.abc import Callable
 from enum import StrEnum
+from functools import reduce
 
-from plimsoll.model.objects import PodSpec, Quantities, Requirements
+from plimsoll.model.objects import Container, Pod, PodSpec, Quantities, Requirements
+from plimsoll.model.quantity import Quantity
 from plimsoll.model.units import Resource
 
 
@@ -17,20 +20,46 @@ def effective_requests(spec: PodSpec) -> Quantities:
     return _add(container_requests(spec) | pod_level_requests(spec), spec.overhead)
 
 
+def effective_limits(spec: PodSpec) -> Quantities:
+    """What a quota counts. Overhead adds only to limits that are set."""
+    limits = container_limits(spec) | spec.resources.limits
+    return _add(limits, {name: amount for name, amount in spec.overhead.items() if limits.get(name)})
+
+
+def held_requests(pod: Pod) -> Quantities:
+    """What a pod holds on its node. While it is being resized, that is the larger of its sizes."""
+    statuses = pod.status.container_statuses + pod.status.init_container_statuses
+    in_force = {
+        each.name: (each.resources.requests, each.allocated_resources) for each in statuses if each.resources
+    }
+    never_fits = any((c.type, c.reason) == ("PodResizePending", "Infeasible") for c in pod.status.conditions)
+
+    def held(container: Container) -> Quantities:
+        stated = container.resources.defaulted_requests
+        if container.name not in in_force:
+            return stated
+        return reduce(_most, in_force[container.name], {} if never_fits else stated)
+
+    return _add(_at_busiest(pod.spec, held) | pod_level_requests(pod.spec), pod.spec.overhead)
+
+
 def container_requests(spec: PodSpec) -> Quantities:
-    """The most that a pod's containers ask for at any one stage of its life."""
+    return _at_busiest(spec, lambda container: container.resources.defaulted_requests)
+
+
+def container_limits(spec: PodSpec) -> Quantities:
+    return _at_busiest(spec, lambda container: container.resources.limits)
+
+
+def _at_busiest(spec: PodSpec, amounts_of: Callable[[Container], Quantities]) -> Quantities:
+    """The most that a pod's containers come to at any one stage of its life."""
     sidecars: Quantities = {}
     stages = []
     for container in spec.init_containers:
-        stages.append(_add(sidecars, container.resources.defaulted_requests))
+        stages.append(_add(sidecars, amounts_of(container)))
         if container.restart_policy == "Always":
             sidecars = stages[-1]
-    most = sidecars
-    for container in spec.containers:
-        most = _add(most, container.resources.defaulted_requests)
-    for stage in stages:
-        most = most | {name: max(amount, most.get(name, amount)) for name, amount in stage.items()}
-    return most
+    return reduce(_most, stages, reduce(_add, map(amounts_of, spec.containers), sidecars))
 
 
 def pod_level_requests(spec: PodSpec) -> Quantities:
@@ -57,4 +86,17 @@ def qos_class(spec: PodSpec) -> QoS:
 
 
 def _add(left: Quantities, right: Quantities) -> Quantities:
+    if not (left and right):
+        return left or right
     return left | {name: left[name] + amount if name in left else amount for name, amount in right.items()}
+
+
+def _most(left: Quantities, right: Quantities) -> Quantities:
+    if left == right or not right:
+        return left
+    return left | {name: max(amount, left.get(name, amount)) for name, amount in right.items()}
+
+
+def units(name: str, quantity: Quantity) -> int:
+    """As the scheduler counts: millicores of CPU, and whole units of anything else, rounded up."""
+    return quantity.milli_value if name == "cpu" else quantity.value

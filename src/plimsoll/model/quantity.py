@@ -71,6 +71,9 @@ class Quantity:
     def __add__(self, other: "Quantity") -> "Quantity":
         return Quantity(self._nanos + other._nanos, (self if self._nanos else other)._notation)
 
+    def __sub__(self, other: "Quantity") -> "Quantity":
+        return Quantity(self._nanos - other._nanos, (self if self._nanos else other)._notation)
+
     def __bool__(self) -> bool:
         return self._nanos != 0
 

@@ -48,6 +48,14 @@ class Resource(StrEnum):
         return f"{mebibytes // 1024}Gi" if mebibytes and mebibytes % 1024 == 0 else f"{mebibytes}Mi"
 
 
+def show_units(name: str, units: int) -> str:
+    """Any resource, from the scheduler's units: millicores, bytes or a count."""
+    if name == Resource.CPU:
+        return Resource.CPU.show(units / 1000)
+    is_bytes = name in (Resource.MEMORY, "ephemeral-storage") or name.startswith("hugepages-")
+    return Resource.MEMORY.show(units) if is_bytes and units else f"{units:,}"
+
+
 def parse_duration(text: str) -> int:
     """Seconds in `14d`, `2w` or `1d12h`."""
     spelled = text.strip().lower()

@@ -67,7 +67,7 @@ def caveats(
             yield f"{counted(len(names[flaw]), 'container')} {_STATEMENTS[flaw]}: {abridged(names[flaw])}"
     if total.samples < _NEARLY_ALL * total.offered:
         unscored = show_share(1 - total.samples / total.offered)
-        yield f"{unscored} of the samples came before any advice for them, so risk may be higher than is shown"
+        yield f"{unscored} of the samples came before any advice, so risk may be higher than is shown"
     if not complete:
         yield "the server left out part of the history, so risk may be higher than is shown"
     if (scored := schedule.last_sample - schedule.times.start) < schedule.every * 0.9:

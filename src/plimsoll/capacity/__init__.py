@@ -1,0 +1,1 @@
+"""How many more replicas fit, and where. No I/O, no clock."""

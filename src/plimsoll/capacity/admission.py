@@ -1,0 +1,123 @@
+"""What controllers and the API server do to a pod before the scheduler sees it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from msgspec import structs
+
+from plimsoll.capacity.components import Component
+from plimsoll.capacity.ledger import Ledger
+from plimsoll.capacity.reasons import Reason
+from plimsoll.model import limit_range, resource_quota
+from plimsoll.model.objects import Cluster, LimitRange, PodSpec, ResourceQuota
+from plimsoll.model.resource_quota import Charge, Room
+from plimsoll.model.scheduling import Effect, Toleration
+
+_REVISION_LABELS = {"Deployment": "pod-template-hash", "StatefulSet": "controller-revision-hash"}
+
+
+class Refusal(NamedTuple):
+    reason: Reason
+    message: str
+
+
+def _tolerating(effect: Effect, *conditions: str) -> tuple[Toleration, ...]:
+    return tuple(Toleration(f"node.kubernetes.io/{each}", "Exists", effect=effect) for each in conditions)
+
+
+_FOR_EVERY_POD = _tolerating("NoExecute", "not-ready", "unreachable")
+_FOR_DAEMONS = _tolerating("NoSchedule", "disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
+_FOR_DAEMONS_ON_HOST = _tolerating("NoSchedule", "network-unavailable")
+
+
+def as_admitted(component: Component, cluster: Cluster, ledger: Ledger) -> Component:
+    spec = limit_range.with_defaults(component.spec, ranges_for(component, cluster))
+    tolerations = [*spec.tolerations]
+    for default in _FOR_EVERY_POD:
+        if not any(t.key in ("", default.key) and t.effect in ("", default.effect) for t in spec.tolerations):
+            tolerations.append(default)
+    if component.is_daemon:
+        tolerations += [*_FOR_EVERY_POD, *_FOR_DAEMONS, *(_FOR_DAEMONS_ON_HOST if spec.host_network else ())]
+    for runtime in cluster.runtime_classes:
+        if runtime.metadata.name == spec.runtime_class_name:
+            selector = runtime.scheduling.node_selector | spec.node_selector
+            spec = structs.replace(spec, overhead=runtime.overhead.pod_fixed, node_selector=selector)
+            tolerations += runtime.scheduling.tolerations
+    spec = _with_priority(structs.replace(spec, tolerations=tuple(tolerations)), cluster)
+    return replace(component, spec=spec, labels=_with_revision(component, ledger))
+
+
+def ranges_for(component: Component, cluster: Cluster) -> list[LimitRange]:
+    return [each for each in cluster.limit_ranges if each.metadata.namespace == component.ref.namespace]
+
+
+def _with_priority(spec: PodSpec, cluster: Cluster) -> PodSpec:
+    name = spec.priority_class_name
+    classes = [c for c in cluster.priority_classes if (c.metadata.name == name if name else c.global_default)]
+    if not classes:
+        return spec
+    chosen = min(classes, key=lambda each: each.value)
+    return structs.replace(
+        spec,
+        priority_class_name=chosen.metadata.name,
+        priority=chosen.value,
+        preemption_policy=chosen.preemption_policy,
+    )
+
+
+def _with_revision(component: Component, ledger: Ledger) -> dict[str, str]:
+    """`matchLabelKeys` may name the label of a revision. More replicas share that of those running."""
+    key, wanted = _REVISION_LABELS.get(component.ref.kind), component.labels.items()
+    if key is None:
+        return component.labels
+    running = (
+        tenant.labels[key]
+        for (namespace, name), tenant in ledger.tenants.items()
+        if namespace == component.ref.namespace and name.startswith(f"{component.ref.name}-")
+        if not tenant.is_leaving and key in tenant.labels and wanted <= tenant.labels.items()
+    )
+    return {key: next(running, "a new revision")} | component.labels
+
+
+def refusal_of(admitted: Component, cluster: Cluster) -> Refusal | None:
+    spec = admitted.spec
+    # A cluster always has its two system classes, so these have all been read.
+    known = {each.metadata.name for each in cluster.priority_classes}
+    if "system-node-critical" in known and spec.priority_class_name not in {"", *known}:
+        return Refusal(Reason.UNKNOWN_CLASS, f"there is no PriorityClass {spec.priority_class_name}")
+    for message in limit_range.violations(spec, ranges_for(admitted, cluster)):
+        return Refusal(Reason.LIMIT_RANGE, message)
+    for quota in cluster.quotas:
+        if quota.metadata.namespace == admitted.ref.namespace and resource_quota.applies(
+            quota, admitted.charge
+        ):
+            for message in resource_quota.omissions(quota, spec):
+                return Refusal(Reason.QUOTA, message)
+    return None
+
+
+def quota_room(
+    quotas: Iterable[ResourceQuota],
+    ledger: Ledger,
+    wanted: Sequence[Component],
+    promised: Sequence[Component] = (),
+) -> Room | None:
+    """How many sets of `wanted` the tightest quota admits, once `promised` have been created."""
+    rooms = []
+    for quota in quotas:
+        namespace = quota.metadata.namespace
+        used = resource_quota.total(quota, _charges(promised, namespace))
+        # A quota that no controller has looked at yet, as in a manifest, has no status.
+        if uncounted := quota.hard.keys() - quota.status.used.keys():
+            counted = resource_quota.total(quota, ledger.charges.get(namespace, {}).items())
+            used.update({name: counted[name] for name in uncounted})
+        used.update({name: amount.milli_value for name, amount in quota.status.used.items()})
+        rooms.append(
+            resource_quota.room(quota, used, resource_quota.total(quota, _charges(wanted, namespace)))
+        )
+    return min(filter(None, rooms), default=None)
+
+
+def _charges(components: Sequence[Component], namespace: str) -> list[tuple[Charge, int]]:
+    return [(each.charge, each.replicas) for each in components if each.ref.namespace == namespace]

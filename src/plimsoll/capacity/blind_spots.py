@@ -1,0 +1,50 @@
+"""What a workload uses that the count cannot take into account."""
+
+from collections.abc import Iterator
+
+from plimsoll.capacity.admission import ranges_for
+from plimsoll.capacity.components import Component
+from plimsoll.capacity.ledger import Ledger
+from plimsoll.model.limit_range import with_defaults
+from plimsoll.model.objects import Cluster
+
+
+def blind_spots(stated: Component, admitted: Component, cluster: Cluster, ledger: Ledger) -> Iterator[str]:
+    spec = admitted.spec
+    if stated.claims_volumes or any(volume.needs_binding for volume in spec.volumes):
+        yield "volume binding is not judged: zones and attachment limits may leave room for fewer"
+    if spec.resource_claims:
+        yield "dynamic resource claims are not judged: its devices may leave room for fewer"
+    if spec.scheduler_name != "default-scheduler":
+        yield f"the custom scheduler {spec.scheduler_name} is not judged: this is kube-scheduler's answer"
+    if spec.scheduling_gates:
+        yield "its scheduling gates are not judged: no replica is placed until they are lifted"
+    if _may_preempt(admitted, ledger):
+        yield "preemption is not judged: more may fit by evicting pods of lower priority"
+    if spec.runtime_class_name not in ("", *(each.metadata.name for each in cluster.runtime_classes)):
+        yield f"the RuntimeClass {spec.runtime_class_name} was not found, so its overhead is unknown"
+    if depends_on_order_of_ranges(stated, cluster):
+        yield "its LimitRanges give different defaults, and the API server may take any of them"
+    if admitted.units.keys() == {"pods"}:
+        yield "it requests no resources, so no CPU or memory is set aside for it"
+    if cluster.namespaces and stated.ref.namespace not in {each.metadata.name for each in cluster.namespaces}:
+        yield f"there is no namespace {stated.ref.namespace} yet, so no LimitRange or quota applies"
+    terms = spec.affinity.pod_affinity.required + spec.affinity.pod_anti_affinity.required
+    if not cluster.namespaces and any(term.namespace_selector for term in terms):
+        yield "no Namespace objects were read, so a namespaceSelector matches by name only"
+
+
+def depends_on_order_of_ranges(stated: Component, cluster: Cluster) -> bool:
+    ranges = ranges_for(stated, cluster)
+    return any(
+        with_defaults(stated.spec, [first, *ranges]) != with_defaults(stated.spec, ranges) for first in ranges
+    )
+
+
+def _may_preempt(admitted: Component, ledger: Ledger) -> bool:
+    spec = admitted.spec
+    if spec.preemption_policy == "Never":
+        return False
+    if spec.priority is None and spec.priority_class_name:
+        return True
+    return any(tenant.node and tenant.priority < (spec.priority or 0) for tenant in ledger.tenants.values())

@@ -1,0 +1,105 @@
+"""A scratch copy of a cluster's free room, on which replicas are placed."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from plimsoll.capacity.components import Component
+from plimsoll.capacity.ledger import MOST_UNITS, Ledger
+from plimsoll.capacity.nodes import Counts, Mask, NodeTable, all_of, untolerated
+from plimsoll.capacity.reasons import Reason, shortage_of
+from plimsoll.capacity.rules import Rule, tallies_fed_by
+from plimsoll.model.objects import PodSpec
+from plimsoll.model.scheduling import Toleration
+
+_EVERY_NO_SCHEDULE = Toleration(operator="Exists", effect="NoSchedule")
+
+
+class Stop(NamedTuple):
+    reason: Reason
+    detail: str = ""  # the resource, taint, port or topology key
+
+
+def node_filters(table: NodeTable, spec: PodSpec) -> Iterator[tuple[Reason, Mask]]:
+    """The nodes that each check passes, whatever is on them."""
+    tolerations = _tolerations(spec)
+    if spec.node_name:
+        yield Reason.NODE_NAME, np.arange(len(table)) == table.positions.get(spec.node_name, -1)
+    yield Reason.CORDONED, table.open_to(tolerations)
+    yield Reason.TAINT, table.tolerated(tolerations)
+    yield Reason.NODE_SELECTOR, table.selected(spec)
+
+
+def _tolerations(spec: PodSpec) -> tuple[Toleration, ...]:
+    """The kubelet, which alone judges a pod that names its node, minds only NoExecute."""
+    return (*spec.tolerations, _EVERY_NO_SCHEDULE) if spec.node_name else spec.tolerations
+
+
+def eligible_nodes(table: NodeTable, spec: PodSpec) -> Mask:
+    return all_of([mask for _, mask in node_filters(table, spec)])
+
+
+class Board:
+    def __init__(
+        self,
+        ledger: Ledger,
+        components: Sequence[Component],
+        rules: Mapping[int, Sequence[Rule]] | None = None,
+    ) -> None:
+        self.table, self.components = ledger.table, components
+        self.rules = rules or {index: [] for index in range(len(components))}
+        self.eligible = [eligible_nodes(self.table, each.spec) for each in components]
+        self.free = {
+            name: ledger.free(name).copy() for name in {n for each in components for n in each.units}
+        }
+        self._fed = [list(tallies_fed_by(index, self.rules)) for index in range(len(components))]
+
+    def room(self, index: int) -> Counts:
+        """By node, how many replicas its resources hold, if the node is eligible."""
+        least = reduce(np.minimum, self._room_by_resource(index).values())
+        return np.where(self.eligible[index] & (least > 0), least, 0)
+
+    def _room_by_resource(self, index: int) -> dict[str, Counts]:
+        units = self.components[index].units
+        return {name: self.free[name] // min(amount, MOST_UNITS) for name, amount in units.items()}
+
+    def open_nodes(self, index: int) -> Mask:
+        """Where the next replica could go."""
+        mask = self.eligible[index].copy()
+        for name, amount in self.components[index].units.items():
+            mask &= self.free[name] >= min(amount, MOST_UNITS)
+        for rule in self.rules[index]:
+            mask &= rule.allows()
+        return mask
+
+    def place(self, index: int, nodes: Counts, replicas: Counts | int) -> None:
+        """`nodes` are distinct. Negative replicas are taken off again."""
+        for name, amount in self.components[index].units.items():
+            self.free[name][nodes] -= min(amount, MOST_UNITS) * replicas
+        for tally in self._fed[index]:
+            tally.add(nodes, replicas)
+
+    def stops(self, index: int) -> list[Stop | None]:
+        """By node, the first check that the next replica would fail."""
+        spec = self.components[index].spec
+        stops: list[Stop | None] = [None] * len(self.table)
+
+        def mark(passes: Mask, stop: Stop) -> None:
+            for node in np.flatnonzero(~passes).tolist():
+                stops[node] = stops[node] or stop
+
+        for reason, passes in node_filters(self.table, spec):
+            if reason is not Reason.TAINT:
+                mark(passes, Stop(reason))
+                continue
+            for node in np.flatnonzero(~passes).tolist():
+                taint = untolerated(self.table.nodes[node].spec.taints, _tolerations(spec))
+                stops[node] = stops[node] or Stop(reason, taint.key if taint else "")
+        enough = {name: room > 0 for name, room in self._room_by_resource(index).items()}
+        for name, passes in enough.items():
+            mark(passes, Stop(shortage_of(name), name))
+        for rule in self.rules[index]:
+            mark(rule.allows(), Stop(rule.reason, rule.detail))
+        return stops

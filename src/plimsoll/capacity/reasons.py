@@ -1,0 +1,43 @@
+"""The ways to count replicas, and the reasons why no more fit."""
+
+from enum import StrEnum
+
+
+class Method(StrEnum):
+    NODES = "nodes"
+    GENERAL = "general"
+
+
+class Reason(StrEnum):
+    CORDONED = "NodeCordoned"
+    NODE_NAME = "NodeName"
+    TAINT = "UntoleratedTaint"
+    NODE_SELECTOR = "NodeSelector"
+    HOST_PORT = "HostPort"
+    ONE_PER_NODE = "OnePerNode"
+    TOO_MANY_PODS = "TooManyPods"
+    CPU = "InsufficientCPU"
+    MEMORY = "InsufficientMemory"
+    STORAGE = "InsufficientEphemeralStorage"
+    OTHER_RESOURCE = "InsufficientResource"
+    SPREAD = "TopologySpread"
+    POD_AFFINITY = "PodAffinity"
+    POD_ANTI_AFFINITY = "PodAntiAffinity"
+    OTHERS_ANTI_AFFINITY = "OthersAntiAffinity"
+    QUOTA = "ResourceQuota"
+    LIMIT_RANGE = "LimitRange"
+    UNKNOWN_CLASS = "UnknownClass"
+    NODE_GRADES = "NodeGrades"
+    NO_SUMMARY = "NoSummary"
+
+
+_SHORTAGES = {
+    "pods": Reason.TOO_MANY_PODS,
+    "cpu": Reason.CPU,
+    "memory": Reason.MEMORY,
+    "ephemeral-storage": Reason.STORAGE,
+}
+
+
+def shortage_of(resource: str) -> Reason:
+    return _SHORTAGES.get(resource, Reason.OTHER_RESOURCE)

@@ -1,0 +1,63 @@
+"""The clusters that `fit` is asked about, live. One that fails does not hide the others."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+import msgspec
+
+from plimsoll.collect.live import UNFINISHED_PODS, api_resource
+from plimsoll.collect.objects import POLICY_KINDS, decode_object
+from plimsoll.collect.sites import Site
+from plimsoll.errors import PlimsollError
+from plimsoll.kube.client import ApiClient, ApiResource, Forbidden, connect
+from plimsoll.kube.config import Context
+from plimsoll.transport import gather_or_cancel
+
+
+def read_live_sites(
+    names: Sequence[str | None], load: Callable[[str | None], Context], namespaces: set[str], timeout: float
+) -> list[Site]:
+    """`namespaces` are the workloads'. The empty one stands for each context's own."""
+
+    async def read(name: str | None) -> Site:
+        site = Site(name or "")
+        try:
+            context = load(name)
+            site = Site(context.name, context.namespace)
+            async with connect(context, timeout) as api:
+                await _fill(site, api, {each or context.namespace for each in namespaces})
+        except PlimsollError as error:
+            return Site(site.name, site.namespace, error=str(error))
+        return site
+
+    return asyncio.run(gather_or_cancel(map(read, names)))
+
+
+async def _fill(site: Site, api: ApiClient, namespaces: set[str]) -> None:
+    async def take(resource: ApiResource, namespace: str | None = None) -> None:
+        try:
+            await api.list_objects(
+                resource,
+                namespace,
+                lambda raw: site.add(decode_object(resource.api_version, resource.kind, raw)),
+            )
+        except msgspec.ValidationError as error:
+            raise PlimsollError(f"cannot read the cluster's {resource.plural}: {error}") from None
+
+    async def take_if_allowed(resource: ApiResource, namespace: str | None) -> str | None:
+        try:
+            await take(resource, namespace)
+        except Forbidden:
+            return resource.plural
+        return None
+
+    # One request first, so that a bad address or credential costs one failure.
+    await take(api_resource("Node"))
+    await take(UNFINISHED_PODS)
+    forbidden = await gather_or_cancel(
+        take_if_allowed(resource, namespace)
+        for resource in map(api_resource, POLICY_KINDS)
+        for namespace in (sorted(namespaces) if resource.namespaced else [None])
+    )
+    if kinds := sorted({each for each in forbidden if each}):
+        site.warnings.append(f"may not list {', '.join(kinds)}, which may leave room for fewer")

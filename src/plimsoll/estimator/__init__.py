@@ -1,0 +1,1 @@
+"""`plimsoll estimator`: the gRPC service that Karmada's scheduler and descheduler ask."""

@@ -1,0 +1,127 @@
+"""The default report: how many fit, what stopped the nodes, where, and what is stranded."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from plimsoll.capacity.answer import Fit
+from plimsoll.capacity.reasons import Method, Reason
+from plimsoll.model.units import GIB, Resource, abridged, counted, show_units
+from plimsoll.report.fit.comparison import Comparison
+from plimsoll.report.table import wrapped
+from plimsoll.report.text import printable
+
+_MOST_NODES = 10
+_FROM_ADMISSION = Reason.QUOTA, Reason.LIMIT_RANGE, Reason.UNKNOWN_CLASS
+_SELF_EXPLAINING = Reason.CPU, Reason.MEMORY, Reason.STORAGE, Reason.TOO_MANY_PODS, *_FROM_ADMISSION
+
+
+def render_table(comparison: Comparison, *, width: int, every_node: bool) -> Iterator[Text]:
+    count, wanted = comparison.count, comparison.wanted
+    verdict = f"Room for {_figure(count, comparison.is_exact, f'more {comparison.unit}')}"
+    if wanted is not None:
+        verdict += (
+            f", {wanted - count:,} short of the {wanted:,} wanted"
+            if count < wanted
+            else f": enough for {wanted:,}"
+        )
+    yield wrapped(
+        f"{verdict}.", width, "bold red" if count < (1 if wanted is None else wanted) else "bold green", ""
+    )
+    for component in comparison.fits[0].components:
+        times = f"{component.replicas:,} × " if comparison.unit == "set" else ""
+        yield wrapped(f"{times}{component}: {_amounts(component.units) or 'no requests'}", width, first="  ")
+
+    for name, fit, _ in comparison.clusters:
+        if len(comparison.clusters) > 1:
+            figure = _figure(fit.count, fit.is_exact, comparison.unit) if fit else "could not be read"
+            yield Text()
+            yield wrapped(f"{name}: {figure}", width, "bold underline", "")
+        if fit:
+            yield from _cluster_lines(fit, width, every_node)
+
+
+def _figure(count: int, is_exact: bool, unit: str) -> str:
+    return counted(count, unit) if is_exact else f"an estimated {counted(count, unit)}"
+
+
+def _cluster_lines(fit: Fit, width: int, every_node: bool) -> Iterator[Text]:
+    if fit.method is Method.GENERAL:
+        bound = _stop(*fit.limits[0][:2])
+        yield wrapped(
+            f"By Karmada's general method, which sees no node. Bound by {bound}.", width, first="  "
+        )
+        return
+    if not fit.nodes:
+        yield Text("  The cluster has no nodes.")
+        return
+    yield from _grid(
+        ("NODES", "STOPPED BY"), [(f"{each.nodes:,}", _stop(*each[:2])) for each in fit.limits], ">", "<"
+    )
+    yield from (
+        wrapped(each.detail, width, "yellow", "  ") for each in fit.limits if each.reason in _FROM_ADMISSION
+    )
+
+    nodes = sorted(fit.nodes, key=lambda node: -sum(node.replicas))
+    shown = nodes if every_node else nodes[:_MOST_NODES]
+    rows = [
+        (node.name, " + ".join(f"{count:,}" for count in node.replicas), _stop(node.reason, node.detail))
+        for node in shown
+    ]
+    yield from _grid(("NODE", "REPLICAS", "STOPPED BY"), rows, "<", ">", "<")
+    if hidden := nodes[len(shown) :]:
+        rest = counted(sum(sum(node.replicas) for node in hidden), "replica")
+        yield Text(f"… and {counted(len(hidden), 'more node')} with {rest}: -o wide shows all", "dim")
+
+    rows_by_resource = [
+        (
+            name,
+            _total(name, each.free),
+            _stranded(name, each.stranded, each.free),
+            _total(name, each.elsewhere),
+        )
+        for name, each in fit.leftovers.items()
+    ]
+    titles = "RESOURCE", "FREE", "STRANDED IN FRAGMENTS", "ON OTHER NODES"
+    yield from _grid(titles, rows_by_resource, "<", ">", ">", ">")
+    if fit.rivals and fit.rivals.names:
+        asking = f", asking for {wants}" if (wants := _amounts(fit.rivals.units)) else ""
+        yield Text()
+        pods = counted(len(fit.rivals.names), "pending pod")
+        yield wrapped(
+            f"{pods} may take this room first{asking}: {abridged(fit.rivals.names)}", width, "yellow", ""
+        )
+
+
+def _stop(reason: Reason | None, detail: str) -> str:
+    return f"{reason or '-'} ({detail})" if detail and reason not in _SELF_EXPLAINING else reason or "-"
+
+
+def _amounts(units: Mapping[str, int]) -> str:
+    return ", ".join(f"{show_units(name, each)} {name}" for name, each in units.items() if name != "pods")
+
+
+def _total(name: str, units: int) -> str:
+    if name == Resource.CPU:
+        return f"{units / 1000:,.1f}"
+    shown = show_units(name, units)
+    return f"{units / GIB:,.1f}Gi" if shown.endswith("i") and units >= GIB else shown
+
+
+def _stranded(name: str, stranded: int, free: int) -> str:
+    return f"{_total(name, stranded)} ({stranded / free:.0%})" if free else "0"
+
+
+def _grid(titles: Sequence[str], rows: Sequence[Sequence[str]], *alignments: str) -> Iterator[Text]:
+    if not rows:
+        return
+    lines = [titles, *([*map(printable, row)] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    yield Text()
+    for line in lines:
+        cells = (
+            cell + " " * (width - cell_len(cell)) if side == "<" else cell.rjust(width)
+            for cell, width, side in zip(line, widths, alignments, strict=True)
+        )
+        yield Text("  ".join(cells).rstrip(), "bold" if line is titles else "")

@@ -1,0 +1,1 @@
+"""What every long-running service shares: logs, probes, metrics and shutdown."""

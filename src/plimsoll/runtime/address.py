@@ -1,0 +1,23 @@
+"""Where a service listens."""
+
+from typing import NamedTuple
+
+LOOPBACK = "127.0.0.1"
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str, default_port: int) -> "Address":
+        """`HOST:PORT`, `[IPV6]:PORT`, `HOST`, or `:PORT` for every interface. Raises ValueError."""
+        host, colon, port = text.rpartition(":")
+        if not colon or text.endswith("]"):
+            host, port = text, str(default_port)
+        if not (port.isdecimal() and 0 < int(port) < 2**16) or (":" in host and not host.startswith("[")):
+            raise ValueError(f"{text!r} is not an address such as 127.0.0.1:{default_port}")
+        return cls(host.strip("[]") or "0.0.0.0", int(port))
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"

@@ -1,0 +1,97 @@
+"""Running a service until it is told to stop."""
+
+import asyncio
+import logging
+import signal
+import time
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import suppress
+from typing import Any
+
+from aiohttp import web
+from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client.exposition import choose_encoder
+
+from plimsoll.errors import PlimsollError
+from plimsoll.runtime.address import Address
+
+_log = logging.getLogger(__name__)
+
+
+class Service:
+    def __init__(self) -> None:
+        self.metrics = CollectorRegistry()
+        ProcessCollector(registry=self.metrics)
+        # Why it is not ready, or None if it is.
+        self.unreadiness: Callable[[], str | None] = lambda: "starting"
+
+    def run(self, work: Callable[[], Coroutine[Any, Any, object]], addresses: Sequence[Address]) -> None:
+        """Until SIGTERM or SIGINT cancels `work`, which then cleans up. Its failure ends the service."""
+        _start_logging()
+        asyncio.run(self._run(work, addresses))
+
+    async def _run(
+        self, work: Callable[[], Coroutine[Any, Any, object]], addresses: Sequence[Address]
+    ) -> None:
+        application = web.Application()
+        application.add_routes(
+            [
+                web.get("/healthz", self._alive),
+                web.get("/livez", self._alive),
+                web.get("/readyz", self._ready),
+                web.get("/metrics", self._metrics),
+            ]
+        )
+        runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
+        await runner.setup()
+        try:
+            for address in dict.fromkeys(addresses):
+                await _listen(runner, address)
+            task = asyncio.create_task(work())
+            for number in signal.SIGTERM, signal.SIGINT:
+                asyncio.get_running_loop().add_signal_handler(number, self._stop, task)
+            with suppress(asyncio.CancelledError):
+                await task
+        finally:
+            await runner.cleanup()
+        _log.info("stopped")
+
+    def _stop(self, task: asyncio.Task[object]) -> None:
+        self.unreadiness = lambda: "stopping"
+        task.cancel()
+
+    async def _alive(self, _: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def _ready(self, _: web.Request) -> web.Response:
+        problem = self.unreadiness()
+        return web.Response(status=503 if problem else 200, text=f"{problem or 'ok'}\n")
+
+    async def _metrics(self, request: web.Request) -> web.Response:
+        encode, content_type = choose_encoder(request.headers.get("Accept", ""))
+        return web.Response(body=encode(self.metrics), headers={"Content-Type": content_type})
+
+
+async def _listen(runner: web.AppRunner, address: Address) -> None:
+    try:
+        await web.TCPSite(runner, *address).start()
+    except OSError as error:
+        raise PlimsollError(f"cannot listen on {address}: {error.strerror}") from None
+    _log.info("serving probes and metrics on %s", address)
+
+
+class _OneLine(logging.Formatter):
+    """Names and messages come from other people, and must not forge a line."""
+
+    converter = staticmethod(time.gmtime)
+
+    def formatMessage(self, record: logging.LogRecord) -> str:  # noqa: N802
+        text = super().formatMessage(record)
+        return text if text.isprintable() else text.encode("unicode_escape").decode()
+
+
+def _start_logging() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_OneLine("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ"))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.getLogger("plimsoll").setLevel(logging.INFO)
