@@ -103,3 +103,15 @@ def term(key, **labels):
 
 def spread(key, max_skew=1, **labels):
     return term(key, **labels) | {"maxSkew": max_skew, "whenUnsatisfiable": "DoNotSchedule"}
+
+
+def member_cluster(allocatable, counts=None, name="member", **summary):
+    """Karmada's record of a cluster. `counts` are of nodes with at least 0, 2 and 8 cores free."""
+    models = [
+        {"grade": grade, "ranges": [{"name": "cpu", "min": cpu}, {"name": "memory", "min": memory}]}
+        for grade, (cpu, memory) in enumerate([("0", "0"), ("2", "8Gi"), ("8", "32Gi")])
+    ]
+    graded = [{"grade": grade, "count": count} for grade, count in enumerate(counts or ())]
+    status = {"resourceSummary": {"allocatable": allocatable, "allocatableModelings": graded, **summary}}
+    version = "cluster.karmada.io/v1alpha1"
+    return resource("Cluster", name, api_version=version, spec={"resourceModels": models}, status=status)

@@ -159,10 +159,35 @@ class Tunnel(_Served):
             self.address = f"http://127.0.0.1:{self._server.server_port}"
 
 
-def _splice(one, other):
+def _splice(one, other, is_live=lambda: True):
     with suppress(OSError):
         while True:
             for source in select.select([one, other], [], [])[0]:
-                if not (data := source.recv(2**16)):
+                if not (data := source.recv(2**16)) or not is_live():
                     return
                 (other if source is one else one).sendall(data)
+
+
+class Cable(_Served):
+    """Carries TCP to a port on loopback. It can go silent, as when a firewall forgets its connections."""
+
+    def __init__(self, upstream_port):
+        self.is_cut, self.connections = False, 0
+        self._silent_below = 0
+        cable = self
+
+        class Handler(socketserver.BaseRequestHandler):
+            def handle(self):
+                number, cable.connections = cable.connections, cable.connections + 1
+                if not cable.is_cut:
+                    with socket.create_connection(("127.0.0.1", upstream_port)) as upstream:
+                        _splice(self.request, upstream, lambda: number >= cable._silent_below)
+                        while number < cable._silent_below and self.request.recv(2**16):
+                            pass
+
+        self._serve(socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler))
+        self.url = f"https://127.0.0.1:{self._server.server_address[1]}"
+
+    def stall(self):
+        """Open connections stay open and carry nothing more. New ones work unless `is_cut`."""
+        self._silent_below = self.connections

@@ -1,0 +1,38 @@
+"""A large synthetic cluster's nodes and pods."""
+
+import random
+
+from tests.lab import manifests
+
+POOLS, PODS_OF_AN_APP, NAMESPACES = 10, 10, 200
+
+
+def node(index):
+    pool, name = f"pool-{index % POOLS}", f"node-{index:05}"
+    labels = {
+        "kubernetes.io/hostname": name,
+        "topology.kubernetes.io/zone": f"zone-{index % 3}",
+        "pool": pool,
+    }
+    taints = [{"key": "dedicated", "value": pool, "effect": "NoSchedule"}] if index % POOLS < 3 else []
+    return manifests.node(name, 32, "128Gi", labels=labels, taints=taints)
+
+
+def pod(index, nodes):
+    """Each has labels of its own, as a StatefulSet's pods do, and every app has a size of its own."""
+    app, name = index // PODS_OF_AN_APP, f"app-{index // PODS_OF_AN_APP}-{index}"
+    size = random.Random(app)
+    requests = {"cpu": f"{size.randint(10, 1200)}m", "memory": f"{size.randint(64, 4096)}Mi"}
+    spec = manifests.pod_spec(
+        manifests.container("app", requests), nodeName=f"node-{index * 7919 % nodes:05}"
+    )
+    if app % 5 == 0:
+        spec["affinity"] = manifests.pod_terms(
+            "podAntiAffinity", manifests.term("kubernetes.io/hostname", app=f"app-{app}")
+        )
+    labels = {
+        "app": f"app-{app}",
+        "team": f"team-{app % NAMESPACES}",
+        "statefulset.kubernetes.io/pod-name": name,
+    }
+    return manifests.pod(name, spec, f"team-{app % NAMESPACES}", labels=labels)

@@ -1,0 +1,178 @@
+"""The informer against a real API server, through restarts, expiry and silence."""
+
+import asyncio
+import itertools
+import json
+import ssl
+import threading
+from contextlib import suppress
+
+import msgspec
+import pytest
+
+from plimsoll.kube import client, informer
+from plimsoll.kube.config import load_context
+from tests.lab.apiserver import ApiServer
+from tests.lab.manifests import resource
+from tests.lab.process import eventually
+from tests.lab.relays import Cable, Relay, Reply
+
+CONFIG_MAPS = client.ApiResource("v1", "configmaps", "ConfigMap")
+_numbers = itertools.count()
+
+
+class Entry(msgspec.Struct):
+    data: dict[str, int]
+
+
+class Follower:
+    """An informer on a thread of its own, and the ConfigMaps that it follows."""
+
+    def __init__(self, api, kubeconfig):
+        self._api, self._kubeconfig = api, kubeconfig
+        self.namespace, self.seen, self.changes = f"watched-{next(_numbers)}", {}, 0
+        self._path = f"/api/v1/namespaces/{self.namespace}/configmaps"
+        api.create(resource("Namespace", self.namespace))
+        for name in "abcde":
+            self.add(name)
+        self._thread = threading.Thread(target=lambda: asyncio.run(self._run()))
+        self._thread.start()
+        self.has_converged()
+
+    async def _run(self):
+        self._loop, self._task = asyncio.get_running_loop(), asyncio.current_task()
+        decode = msgspec.json.Decoder(Entry, strict=False).decode
+        with suppress(asyncio.CancelledError):
+            async with client.connect(load_context(self._kubeconfig, None), 3) as api:
+                self.informer = informer.Informer(api, CONFIG_MAPS, decode, self._note, self.namespace)
+                await self.informer.run()
+
+    def _note(self, key, entry):
+        self.changes += 1
+        others = {name: value for name, value in self.seen.items() if name != key[1]}
+        self.seen = others | ({key[1]: entry.data["value"]} if entry else {})
+
+    def stop(self):
+        self._loop.call_soon_threadsafe(self._task.cancel)
+        self._thread.join()
+
+    def add(self, name, value="0"):
+        self._api.create(resource("ConfigMap", name, self.namespace, api_version="v1", data={"value": value}))
+
+    def add_change_and_delete(self):
+        self.add("new")
+        self._api.call("PATCH", f"{self._path}/a", {"data": {"value": "1"}})
+        self._api.call("DELETE", f"{self._path}/b")
+
+    def has_converged(self):
+        truth = {
+            i["metadata"]["name"]: int(i["data"]["value"]) for i in self._api.call("GET", self._path)["items"]
+        }
+        return eventually(lambda: self.seen == truth)
+
+
+@pytest.fixture(scope="module")
+def own_api(tmp_path_factory):
+    server = ApiServer(tmp_path_factory.mktemp("restarted"))
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def follow(own_api, started, tmp_path, monkeypatch):
+    for name, seconds in ("WATCH_SECONDS", 3), ("GRACE_SECONDS", 1), ("LONGEST_PAUSE", 0.5):
+        monkeypatch.setattr(informer, name, seconds)
+    monkeypatch.setattr(client, "PAGE_SIZE", 2)
+
+    def start(url=own_api.url):
+        return started(
+            Follower(own_api, own_api.write_kubeconfig(tmp_path / "config", cluster={"server": url}))
+        )
+
+    return start
+
+
+def test_it_lists_in_pages_and_resumes_each_watch_without_listing_again(follow, own_api, started):
+    cable = started(Cable(own_api.port))
+    follower = follow(cable.url)
+    follower.add_change_and_delete()
+    assert follower.has_converged()
+    opened = cable.connections
+    eventually(lambda: cable.connections > opened)
+    follower.add("later")
+    assert follower.has_converged()
+    assert (follower.informer.lists, follower.changes) == (1, 5 + 3 + 1)
+
+
+def test_a_bookmark_moves_it_on_while_its_own_objects_stay_still(follow, own_api):
+    follower = follow()
+    elsewhere = own_api.create(resource("ConfigMap", follower.namespace, "default", api_version="v1"))
+    version = int(elsewhere["metadata"]["resourceVersion"])
+    assert eventually(lambda: int(follower.informer._resume_from) >= version)
+    assert follower.informer.lists == 1
+
+
+def test_it_notices_a_connection_that_has_gone_silent(follow, own_api, started):
+    cable = started(Cable(own_api.port))
+    follower = follow(cable.url)
+    follower.add("watched")
+    follower.has_converged()
+    cable.stall()
+    follower.add_change_and_delete()
+    assert follower.has_converged()
+    assert follower.informer.lists == 1
+
+
+def test_after_a_restart_its_version_has_expired_and_a_new_list_shows_deletions(follow, own_api, started):
+    cable = started(Cable(own_api.port))
+    follower = follow(cable.url)
+    cable.is_cut = True
+    cable.stall()
+    follower.add_change_and_delete()
+    own_api.kill()
+    own_api.start()
+    assert "b" in follower.seen
+    eventually(lambda: follower.informer.failures)
+    cable.is_cut = False
+    assert follower.has_converged()
+    eventually(lambda: follower.informer.lists == 2)
+    assert follower.changes == 5 + 3
+
+
+def test_an_object_that_cannot_be_read_does_not_stop_the_rest(follow):
+    follower = follow()
+    follower.add("odd", "not a number")
+    follower.add("next")
+    assert "odd" not in eventually(lambda: "next" in follower.seen and follower.seen)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        Reply(410, b'{"message": "too old"}'),
+        Reply(200, json.dumps({"type": "ERROR", "object": {"code": 500}}).encode() + b"\n"),
+        Reply(200, b"<html>\n"),
+        Reply(200),
+        Reply(429),
+    ],
+    ids=["expired", "error-event", "not-json", "ends-at-once", "throttled"],
+)
+def test_watches_that_keep_failing_are_tried_ever_more_slowly(follow, own_api, started, monkeypatch, reply):
+    pauses, sleep = [], asyncio.sleep
+    monkeypatch.setattr(informer, "LONGEST_PAUSE", 100)
+    monkeypatch.setattr(informer, "WATCH_SECONDS", 600)
+    monkeypatch.setattr(asyncio, "sleep", lambda seconds: sleep(pauses.append(seconds) or 0.01))
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(own_api.folder / "server.pem")
+    relay = started(
+        Relay(
+            own_api.port,
+            tls=tls,
+            upstream_tls=own_api.tls,
+            fault=lambda request, _: "watch" in request.query and reply,
+        )
+    )
+    follow(relay.url)
+    first = eventually(lambda: len(waits := [each for each in pauses if each]) >= 6 and waits)[:6]
+    assert first == sorted(first)
+    assert first[5] >= 4
