@@ -1,0 +1,19 @@
+# Try: plimsoll fit -f examples/api.yaml --demo
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: api
+  namespace: shop
+spec:
+  replicas: 3
+  selector:
+    matchLabels: {app: api}
+  template:
+    metadata:
+      labels: {app: api}
+    spec:
+      containers:
+      - name: app
+        image: registry.example.com/api:1
+        resources:
+          requests: {cpu: 1500m, memory: 4Gi}
