@@ -122,10 +122,9 @@ def main():
         after, memory = usage(estimator)
         stop.set()
         changes.result()
+        percentiles = statistics.quantiles(waits, n=100)
         print(f"CPU, with gRPC and the watches: {1000 * (after - before) / options.queries:.2f} ms a query")
-        print(
-            f"wait: median {statistics.median(waits):.2f} ms, p99 {statistics.quantiles(waits, n=100)[98]:.2f} ms"
-        )
+        print(f"wait: median {percentiles[49]:.2f} ms, p99 {percentiles[98]:.2f} ms")
         print(f"memory: {memory / 1e6:.0f} MB")
 
 

@@ -6,7 +6,10 @@ import json
 
 import pytest
 import yaml
+from msgspec.inspect import type_info
 
+from plimsoll.collect.manifests import _misspellings
+from plimsoll.model.objects import PodSpec
 from tests.lab.manifests import (
     container,
     controller,
@@ -307,6 +310,21 @@ def test_an_invalid_manifest_names_the_file_and_field(ask, text, message):
     error = ask(text, nodes(1)).error
     assert "wanted.yaml" in error
     assert message in error
+
+
+def test_no_field_that_the_api_server_knows_is_taken_for_a_slip(api):
+    schemas = api.call("GET", "/openapi/v3/api/v1")["components"]["schemas"]
+
+    def with_every_field(schema):
+        if reference := schema.get("$ref") or schema.get("allOf", [{}])[0].get("$ref"):
+            return with_every_field(schemas[reference.rpartition("/")[2]])
+        if "items" in schema:
+            return [with_every_field(schema["items"])]
+        return {name: with_every_field(each) for name, each in schema.get("properties", {}).items()}
+
+    spec, shape = with_every_field(schemas["io.k8s.api.core.v1.PodSpec"]), type_info(PodSpec)
+    assert "livenessProbe" in spec["containers"][0]
+    assert list(_misspellings("spec", spec, shape)) == []
 
 
 def test_files_without_nodes_or_pods(ask, fit):

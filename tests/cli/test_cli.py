@@ -8,8 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from plimsoll.capacity.reasons import Reason as FitReason
 from plimsoll.collect import observe
 from plimsoll.sizing.advice import NoteCode, Reason, Rule
+from plimsoll.sizing.backtest.caveats import Flaw
 
 ROOT = Path(__file__).parents[2]
 PROGRAM = Path(sys.executable).with_name("plimsoll")
@@ -37,10 +39,15 @@ def test_the_readme_shows_the_demos_real_output():
 
 def test_the_manual_names_every_code_and_flag(plimsoll):
     manual = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
-    flags = set(
-        re.findall(r"--[a-z-]+[a-z]", plimsoll("scan", "--help").out + plimsoll("backtest", "--help").out)
-    ) - {"--help"}
-    assert [word for word in [*Reason, *Rule, *NoteCode, *flags] if f"`{word}" not in manual] == []
+    helps = "".join(plimsoll(command, "--help").out for command in ("scan", "backtest", "fit", "estimator"))
+    flags = set(re.findall(r"--[a-z-]+[a-z]", helps)) - {"--help"}
+    codes = [*Reason, *Rule, *NoteCode, *Flaw, *FitReason]
+    assert [word for word in [*codes, *flags] if f"`{word}" not in manual] == []
+
+
+def test_the_example_gives_the_count_that_the_manual_shows(plimsoll):
+    answer = plimsoll("fit", "-f", ROOT / "examples/api.yaml", "--demo", "-o", "json").document
+    assert f"\nreplicas: {answer['replicas']} " in (ROOT / "docs/fit.md").read_text(encoding="utf-8")
 
 
 def test_a_terminal_gets_colour_and_a_closed_pipe_no_traceback():

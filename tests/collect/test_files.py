@@ -106,6 +106,7 @@ BOMB = "a: &a0 [x, x]\n" + "".join(f"a{n}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" fo
         pytest.param(yaml.safe_dump(LIST).partition("kind: List")[0], "truncated", id="truncated-yaml-list"),
         pytest.param(DOCUMENTS.partition("  template")[0], "has no containers", id="truncated-manifest"),
         pytest.param("metadata:\n  name: {{ .Values.name }}\n", "helm template", id="chart"),
+        pytest.param(DOCUMENTS.replace("Deployment", "Deployment."), "the kind 'Deployment.'", id="kind"),
         pytest.param("", "no Kubernetes objects", id="empty"),
         pytest.param("workload,cpu\nweb,1\n", "no Kubernetes objects", id="csv"),
         pytest.param("a: b\n c: d\n", "line 2", id="bad-yaml"),

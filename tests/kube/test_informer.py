@@ -12,6 +12,7 @@ import pytest
 
 from plimsoll.kube import client, informer
 from plimsoll.kube.config import load_context
+from plimsoll.runtime import watching
 from tests.lab.apiserver import ApiServer
 from tests.lab.manifests import resource
 from tests.lab.process import eventually
@@ -137,6 +138,19 @@ def test_after_a_restart_its_version_has_expired_and_a_new_list_shows_deletions(
     assert follower.has_converged()
     eventually(lambda: follower.informer.lists == 2)
     assert follower.changes == 5 + 3
+
+
+def test_a_service_is_not_ready_while_it_is_cut_off(follow, own_api, started, monkeypatch):
+    cable = started(Cable(own_api.port))
+    follower = follow(cable.url)
+    informers = watching.Informers([follower.informer])
+    eventually(lambda: informers.problem() is None)
+    monkeypatch.setattr(watching, "MOST_STALENESS", 4)
+    cable.is_cut = True
+    cable.stall()
+    assert "nothing has been heard of configmaps" in eventually(informers.problem)
+    cable.is_cut = False
+    assert eventually(lambda: informers.problem() is None)
 
 
 def test_an_object_that_cannot_be_read_does_not_stop_the_rest(follow):

@@ -1,6 +1,7 @@
 """A cluster's objects from manifests, or from what `kubectl get -o yaml|json` wrote."""
 
 import codecs
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -27,6 +28,7 @@ from plimsoll.model.units import abridged
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _KINDS_IN_LOWER_CASE = {kind.lower(): kind for kind in (*EVERY_KIND, "List")}
+_KIND = re.compile(r"[-A-Za-z0-9]*")
 _START_BYTES = 4096
 
 
@@ -161,7 +163,10 @@ def _head(name: str, raw: msgspec.Raw) -> Head:
         head = msgspec.json.decode(raw, type=Head)
     except (msgspec.DecodeError, UnicodeError) as error:
         raise PlimsollError(f"{name} holds something that is not a Kubernetes object: {error}") from None
-    head.kind = _KINDS_IN_LOWER_CASE.get(head.kind.lower(), head.kind)
+    kind = head.kind.strip()
+    if not _KIND.fullmatch(kind):
+        raise PlimsollError(f"{name} has an object of the kind {kind[:60]!r}, which no kind can be called")
+    head.kind = _KINDS_IN_LOWER_CASE.get(kind.lower(), kind)
     return head
 
 

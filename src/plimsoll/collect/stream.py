@@ -42,7 +42,8 @@ class JsonItems:
             raise self._invalid(str(error).partition(" (byte")[0]) from None
 
     def _document(self) -> Iterator[Item]:
-        while len(self._buffer) < _HEAD_BYTES and self._read():
+        # Little is read ahead here, because each small document copies what follows it.
+        while len(self._buffer) < _HEAD_BYTES and self._read(_HEAD_BYTES):
             pass
         if self._buffer.startswith(b"["):
             self._buffer = self._buffer[1:]
@@ -100,19 +101,19 @@ class JsonItems:
             raise RecursionError
         if len(self._buffer) > MAX_OBJECT_BYTES:
             raise PlimsollError(f"{self._name} has an object of more than {MAX_OBJECT_BYTES // MIB} MiB")
-        if not self._read():
+        if not self._read(PIECE_BYTES):
             raise self._invalid("it ends early")
 
     def _skip_space(self) -> bool:
         while not (stripped := self._buffer.lstrip()):
             self._buffer = b""
-            if not self._read():
+            if not self._read(_HEAD_BYTES):
                 return False
         self._buffer = stripped
         return True
 
-    def _read(self) -> bool:
-        piece = self._rest.read(PIECE_BYTES)
+    def _read(self, size: int) -> bool:
+        piece = self._rest.read(size)
         self._buffer += piece
         return bool(piece)
 
