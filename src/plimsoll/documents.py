@@ -14,7 +14,12 @@ from plimsoll.errors import PlimsollError
 MAX_YAML_DEPTH = 200
 MAX_YAML_ALIAS_NODES = 1_000_000
 
-_Loader = yaml.CSafeLoader
+
+class _Loader(yaml.CSafeLoader):
+    """A bare `=` is text, as it is to kubectl."""
+
+
+_Loader.add_constructor("tag:yaml.org,2002:value", lambda _, node: node.value)
 
 
 @contextmanager

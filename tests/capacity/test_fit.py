@@ -6,11 +6,11 @@ import json
 
 import pytest
 import yaml
-from msgspec.inspect import type_info
 
-from plimsoll.collect.manifests import _misspellings
-from plimsoll.model.objects import PodSpec
+from plimsoll.collect.objects import EVERY_KIND
+from plimsoll.collect.slips import misspellings
 from tests.lab.manifests import (
+    autoscaler,
     container,
     controller,
     limit_range,
@@ -240,6 +240,8 @@ def test_kinds(fit, workload, expected):
         ({"schedulerName": "volcano"}, "custom scheduler volcano"),
         ({"schedulingGates": [{"name": "wait"}]}, "scheduling gates"),
         ({"runtimeClassName": "kata"}, "RuntimeClass kata"),
+        ({"schedulerName": ""}, None),
+        ({"limits": {"memory": "512m"}}, "is the unit right"),
         ({"cpu": None}, "requests no resources"),
         ({"volumes": [{"name": "v", "emptyDir": {}}]}, None),
     ],
@@ -291,7 +293,14 @@ WEB = yaml.safe_dump(
         (WEB.replace("cpu: '1'", "CPU: '1'"), "requests.CPU is not a resource"),
         (WEB.replace("requests:", "request:"), "resources.request is not a field: is it requests?"),
         (WEB.replace("nodeSelector", "nodeselector"), "is it nodeSelector?"),
-        (WEB.replace("  replicas: 1", "  nodeSelector: {}"), "spec.nodeSelector belongs in the pod's spec"),
+        (WEB.replace("  replicas: 1", "  nodeSelector: {}"), "spec.nodeSelector does not belong there"),
+        (WEB.replace("replicas", "replica"), "is it replicas?"),
+        (WEB.replace("namespace", "namepsace"), "metadata.namepsace"),
+        (WEB + "---\n" + yaml.safe_dump(quota({"request.cpu": "2"})), "spec.hard.request.cpu"),
+        (
+            yaml.safe_dump(app(topologySpreadConstraints=[spread(ZONE) | {"labelSelector": {"a": "b"}}])),
+            "under matchLabels",
+        ),
         (WEB.replace("Exists", "Present"), "tolerations[0].operator"),
         (WEB.replace("operator: Exists", "operator: Exists\n        value: v"), "tolerations[0] needs a key"),
         (
@@ -312,8 +321,12 @@ def test_an_invalid_manifest_names_the_file_and_field(ask, text, message):
     assert message in error
 
 
-def test_no_field_that_the_api_server_knows_is_taken_for_a_slip(api):
-    schemas = api.call("GET", "/openapi/v3/api/v1")["components"]["schemas"]
+@pytest.mark.parametrize("kind", sorted(EVERY_KIND.keys() - {"Node", "HorizontalPodAutoscaler"}))
+def test_no_field_that_the_api_server_knows_is_taken_for_a_slip(api, kind):
+    version, _, shape = EVERY_KIND[kind]
+    schemas = api.call("GET", f"/openapi/v3/{'apis' if '/' in version else 'api'}/{version}")["components"][
+        "schemas"
+    ]
 
     def with_every_field(schema):
         if reference := schema.get("$ref") or schema.get("allOf", [{}])[0].get("$ref"):
@@ -322,9 +335,27 @@ def test_no_field_that_the_api_server_knows_is_taken_for_a_slip(api):
             return [with_every_field(schema["items"])]
         return {name: with_every_field(each) for name, each in schema.get("properties", {}).items()}
 
-    spec, shape = with_every_field(schemas["io.k8s.api.core.v1.PodSpec"]), type_info(PodSpec)
-    assert "livenessProbe" in spec["containers"][0]
-    assert list(_misspellings("spec", spec, shape)) == []
+    (document,) = (
+        with_every_field(schema) for name, schema in schemas.items() if name.endswith(f".v1.{kind}")
+    )
+    assert "finalizers" in document["metadata"]
+    assert list(misspellings(document, shape)) == []
+
+
+def test_a_chart_counts_without_its_test_pod_and_at_its_hpas_minimum(fit):
+    test = pod("test-connection")
+    test["metadata"]["annotations"] = {"helm.sh/hook": "test"}
+    hpa = autoscaler(app())
+    hpa["spec"]["minReplicas"] = 3
+    assert fit(yaml.safe_dump_all([app(), test]) + "value: =\n", nodes(2))["unit"] == "replicas"
+    assert fit([app(), app(name="db"), hpa], nodes(2))["replicas"] == 2
+
+
+def test_a_set_does_not_fail_because_its_least_choosy_member_came_first(fit):
+    pinned = app(name="db", nodeSelector={HOST: "n0"})
+    assert fit([app(replicas=4), app("50m", "agent", "DaemonSet")], nodes(5))["replicas"] == 1
+    (answer,) = fit([app(replicas=4), pinned], nodes(2))["clusters"]
+    assert [each["byWorkload"] for each in answer["nodes"]] == [[3, 1], [1, 0]]
 
 
 def test_files_without_nodes_or_pods(ask, fit):

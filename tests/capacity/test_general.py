@@ -69,6 +69,13 @@ def test_an_invalid_object_is_a_value_error_that_names_the_field():
         replicas(member_cluster(PLENTY), {"cpu": "lots"})
 
 
+def test_the_wrong_object_is_not_taken_for_an_empty_one():
+    with pytest.raises(ValueError, match="no resourceRequest, but cpu"):
+        max_available_replicas(member_cluster(PLENTY), {"cpu": "1"})
+    with pytest.raises(ValueError, match="not Cluster"):
+        replicas(node("a"), {"cpu": "1"})
+
+
 def test_the_function_needs_no_numpy():
     code = "import sys, plimsoll; plimsoll.max_available_replicas({}, None); print('numpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

@@ -15,14 +15,14 @@ def blind_spots(stated: Component, admitted: Component, cluster: Cluster, ledger
         yield "volume binding is not judged: zones and attachment limits may leave room for fewer"
     if spec.resource_claims:
         yield "dynamic resource claims are not judged: its devices may leave room for fewer"
-    if spec.scheduler_name != "default-scheduler":
+    if spec.scheduler_name not in ("", "default-scheduler"):
         yield f"the custom scheduler {spec.scheduler_name} is not judged: this is kube-scheduler's answer"
     if spec.scheduling_gates:
         yield "its scheduling gates are not judged: no replica is placed until they are lifted"
     if _may_preempt(admitted, ledger):
         yield "preemption is not judged: more may fit by evicting pods of lower priority"
     if spec.runtime_class_name not in ("", *(each.metadata.name for each in cluster.runtime_classes)):
-        yield f"the RuntimeClass {spec.runtime_class_name} was not found, so its overhead is unknown"
+        yield f"the RuntimeClass {spec.runtime_class_name} was not found, and admission would need it"
     if depends_on_order_of_ranges(stated, cluster):
         yield "its LimitRanges give different defaults, and the API server may take any of them"
     if admitted.units.keys() == {"pods"}:

@@ -29,13 +29,8 @@ def fit_on_nodes(stated: Sequence[Component], cluster: Cluster, ledger: Ledger) 
     is_set = len(stated) > 1
     components = [as_admitted(each, cluster, ledger) for each in stated]
     components = [_as_member(each, ledger) if is_set else replace(each, replicas=1) for each in components]
-    neighbourhood = Neighbourhood(ledger, cluster.namespaces, components)
-    board = Board(
-        ledger, components, {index: neighbourhood.rules_for(index) for index in range(len(components))}
-    )
-
     most, refusal = _admitted_count(components, cluster, ledger)
-    packing = (pack_sets if is_set else pack_replicas)(board, most)
+    board, packing = _pack(components, cluster, ledger, most)
     if packing.fitted < most:
         refusal = None
     stops = [stop or (refusal and Stop(*refusal)) for stop in board.stops(packing.stuck)]
@@ -72,6 +67,22 @@ def fit_in_general(
         answer = general.estimate_replicas(cluster, requests, cap_by_summary=cap_by_summary)
     limits = [Limit(answer.reason, answer.resource or "", 0)]
     return Fit(Method.GENERAL, list(components), answer.fitted, False, limits, [], {}, None, [])
+
+
+def _pack(components: list[Component], cluster: Cluster, ledger: Ledger, most: int) -> tuple[Board, Packing]:
+    neighbourhood, indexes = Neighbourhood(ledger, cluster.namespaces, components), range(len(components))
+
+    def attempt(order: Sequence[int]) -> tuple[Board, Packing]:
+        board = Board(ledger, components, {index: neighbourhood.rules_for(index) for index in indexes})
+        return board, pack_sets(board, most, order) if len(order) > 1 else pack_replicas(board, most)
+
+    # In the order given, a workload that could run anywhere may fill the only nodes that another can use.
+    choosiest_first = sorted(
+        indexes,
+        key=lambda n: (not components[n].is_daemon, eligible_nodes(ledger.table, components[n].spec).sum()),
+    )
+    orders = dict.fromkeys([tuple(indexes), tuple(choosiest_first)])
+    return max(map(attempt, orders), key=lambda each: each[1].fitted)
 
 
 def _as_member(component: Component, ledger: Ledger) -> Component:

@@ -42,6 +42,12 @@ def max_available_replicas(
     know nothing of pending pods; `cap_by_summary` also holds their answer to what the totals leave.
     Raises ValueError, naming the field, if either is invalid.
     """
+    # Either slip would otherwise read as an empty object, and get a confident answer.
+    if isinstance(cluster, Mapping) and cluster.get("kind", "Cluster") != "Cluster":
+        raise ValueError(f"the cluster's kind is {cluster['kind']!r}, not Cluster")
+    is_stray = isinstance(requirements, Mapping) and "resourceRequest" not in requirements
+    if is_stray and (unknown := set(requirements or ()) - {"nodeClaim", "namespace", "priorityClassName"}):
+        raise ValueError(f"the requirements have no resourceRequest, but {min(map(str, unknown))}")
     try:
         member = msgspec.convert(cluster, MemberCluster, dec_hook=decode_signed_quantity)
         wanted = msgspec.convert(requirements or {}, ReplicaRequirements, dec_hook=decode_signed_quantity)

@@ -107,31 +107,29 @@ def _place_singly(board: Board, most: int) -> Counts:
     return placed
 
 
-def pack_sets(board: Board, most: int) -> Packing:
-    """Up to `most` whole sets, each component in turn filling the first nodes that have room."""
+def pack_sets(board: Board, most: int, order: Sequence[int]) -> Packing:
+    """Up to `most` whole sets, each component in `order` filling the first nodes that have room."""
     indexes = range(len(board.components))
     usable = [board.room(index) > 0 for index in indexes]
     is_impossible = any(each.replicas and not usable[n].any() for n, each in enumerate(board.components))
     if any(board.rules.values()):
-        packing = _place_sets_singly(board, most)
+        packing = _place_sets_singly(board, most, order)
         return packing._replace(is_exact=is_impossible or most == 0)
 
     needs = [
         Need(c.units, c.replicas, np.flatnonzero(usable[n]).tolist()) for n, c in enumerate(board.components)
     ]
-    packed = whole_sets({name: free.tolist() for name, free in board.free.items()}, needs, most)
-    placed = []
-    for index in indexes:
-        placed.append(_by_node(board, packed.placed[index]))
-        board.place(
-            index, np.arange(len(board.table)), placed[-1] + _by_node(board, packed.unfinished[index])
-        )
+    free = {name: amounts.tolist() for name, amounts in board.free.items()}
+    packed = whole_sets(free, [needs[index] for index in order], most)
+    placed = [_by_node(board, packed.placed[order.index(index)]) for index in indexes]
+    for index, unfinished in zip(order, packed.unfinished, strict=True):
+        board.place(index, np.arange(len(board.table)), placed[index] + _by_node(board, unfinished))
     # Order matters only where components of different sizes compete for a node.
     compete = any(
         (usable[a] & usable[b]).any() and (needs[a].units, needs[a].nodes) != (needs[b].units, needs[b].nodes)
         for a, b in combinations([index for index in indexes if needs[index].replicas], 2)
     )
-    return Packing(packed.sets, placed, is_impossible or most == 0 or not compete, packed.stuck or 0)
+    return Packing(packed.sets, placed, is_impossible or most == 0 or not compete, order[packed.stuck or 0])
 
 
 def _by_node(board: Board, counts: dict[int, int]) -> Counts:
@@ -140,11 +138,11 @@ def _by_node(board: Board, counts: dict[int, int]) -> Counts:
     return array
 
 
-def _place_sets_singly(board: Board, most: int) -> Packing:
+def _place_sets_singly(board: Board, most: int, order: Sequence[int]) -> Packing:
     placed = [np.zeros(len(board.table), np.int64) for _ in board.components]
     size = sum(each.replicas for each in board.components)
     for done in range(most := min(most, MOST_PLACED_SINGLY // size)):
-        taken, stuck = _place_one_set(board)
+        taken, stuck = _place_one_set(board, order)
         if stuck is not None:
             return Packing(done, placed, is_exact=False, stuck=stuck)
         for index, node in taken:
@@ -152,17 +150,17 @@ def _place_sets_singly(board: Board, most: int) -> Packing:
     return Packing(most, placed, is_exact=False)
 
 
-def _place_one_set(board: Board) -> tuple[Sequence[tuple[int, int]], int | None]:
+def _place_one_set(board: Board, order: Sequence[int]) -> tuple[Sequence[tuple[int, int]], int | None]:
     """A replica that must wait for another, by its affinity, is tried again as the scheduler would."""
     left = [each.replicas for each in board.components]
     taken: list[tuple[int, int]] = []
     while any(left):
         before = len(taken)
-        for index in range(len(left)):
+        for index in order:
             while left[index] and (nodes := board.open_nodes(index)).any():
                 board.place(index, first := np.array([nodes.argmax()]), 1)
                 taken.append((index, int(first[0])))
                 left[index] -= 1
         if len(taken) == before:
-            return taken, next(index for index, count in enumerate(left) if count)
+            return taken, next(index for index in order if left[index])
     return taken, None

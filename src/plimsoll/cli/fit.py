@@ -74,6 +74,8 @@ def fit(
     is_live = bool(contexts or kubeconfig or as_user) or not (demo or files)
     if demo and (files or is_live):
         raise PlimsollError("--demo cannot be used with another cluster")
+    if cap_by_summary and method is not Method.GENERAL:
+        raise PlimsollError("--cap-by-summary needs --method general")
     if as_group and not as_user:
         raise PlimsollError("--as-group needs --as")
     if [*map(str, [*filenames, *(files or ())])].count("-") > 1:

@@ -1,34 +1,29 @@
-"""The workloads that someone asks about. A slip that would silently change the answer is an error."""
+"""The workloads that someone asks about."""
 
-import difflib
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
-from msgspec import inspect
 
 from plimsoll.capacity.components import Component
 from plimsoll.collect.files import decode_item, every_item, open_files
 from plimsoll.collect.objects import POLICY_KINDS, is_built_in, may_own_pods
+from plimsoll.collect.slips import Fault, misspellings, pod_faults, quota_faults
 from plimsoll.errors import PlimsollError
-from plimsoll.model.objects import Controller, Object, Pod, PodSpec, Requirements, decode_quantity
-from plimsoll.model.selectors import Requirement
-
-_RESOURCE = re.compile(r"cpu|memory|ephemeral-storage|hugepages-.+|[^/]+/[^/]+")
-_MISPLACED = {
-    "requests",
-    "limits",
-    "resources",
-    "nodeSelector",
-    "affinity",
-    "tolerations",
-    "topologySpreadConstraints",
-}
-_REAL_LOOKALIKES = {"preferredDuringSchedulingIgnoredDuringExecution", "restartPolicyRules"}
-
-Fault = tuple[str, str]  # a field's path, and what is wrong
+from plimsoll.model.objects import (
+    Autoscaler,
+    Controller,
+    Object,
+    Pod,
+    PodSpec,
+    ResourceQuota,
+    decode_quantity,
+)
+from plimsoll.model.owners import Ref
+from plimsoll.model.pods import effective_requests
+from plimsoll.model.units import MIB
 
 
 class Manifests(NamedTuple):
@@ -38,26 +33,58 @@ class Manifests(NamedTuple):
 
 
 def read_manifests(paths: Sequence[Path]) -> Manifests:
-    found = Manifests([], [], [])
-    for file, head, raw in every_item(open_files(paths), found.warnings):
-        if not (is_built_in(head.api_version, head.kind) or may_own_pods(head.api_version, head.kind)):
+    components: dict[Ref, Component] = {}
+    policies, least_replicas = [], {}
+    warnings: list[str] = []
+    for file, head, raw in every_item(open_files(paths), warnings):
+        is_known = is_built_in(head.api_version, head.kind)
+        if not (is_known or may_own_pods(head.api_version, head.kind)):
             continue
         item, document = decode_item(file, head, raw, ""), msgspec.json.decode(raw)
-        where = _where_the_pod_is(document, is_pod=isinstance(item, Pod))
-        if head.kind in POLICY_KINDS:
-            found.policies.append(item)
-        elif isinstance(item, Pod | Controller) and where:
-            component = _checked(f"{file}: {head.kind} {item.metadata.name}", item, document, where)
-            found.components[:] = [each for each in found.components if each.ref != component.ref]
-            found.components.append(component)
-    if not found.components:
+        who, where = (
+            f"{file}: {head.kind} {item.metadata.name}",
+            _where_the_pod_is(document, isinstance(item, Pod)),
+        )
+        if isinstance(item, Autoscaler):
+            target = item.spec.scale_target_ref
+            least_replicas[Ref(item.metadata.namespace, target.kind, target.name)] = item.spec.min_replicas
+        elif is_known and head.kind in POLICY_KINDS:
+            _refuse(who, misspellings(document, type(item)))
+            _refuse(who, quota_faults(item) if isinstance(item, ResourceQuota) else ())
+            policies.append(item)
+        elif isinstance(item, Pod | Controller) and where and not _is_helm_test(document):
+            _refuse(who, misspellings(document, type(item)) if is_known else ())
+            _refuse(who, _template_faults(item, document, where))
+            component = Component.of(item)
+            components[component.ref] = component
+
+    scaled = [
+        replace(c, replicas=max(c.replicas, least_replicas.get(ref, 0))) for ref, c in components.items()
+    ]
+    if not scaled:
         raise PlimsollError(f"{', '.join(map(str, paths))}: no pod, and nothing with a pod template")
-    if len(found.components) > 1 and not any(each.replicas for each in found.components):
+    if len(scaled) > 1 and not any(each.replicas for each in scaled):
         raise PlimsollError("every workload has 0 replicas, so a set of them is empty")
-    return found
+    for each in scaled:
+        if (memory := effective_requests(each.spec).get("memory")) and memory.value < MIB:
+            warnings.append(
+                f"{each.ref.kind} {each.ref.name} requests {memory} of memory, in bytes: is the unit right?"
+            )
+    return Manifests(scaled, policies, warnings)
 
 
-def _where_the_pod_is(document: Any, *, is_pod: bool) -> list[str] | None:
+def _refuse(who: str, faults: Iterable[Fault]) -> None:
+    for path, fault in faults:
+        raise PlimsollError(f"{who}: {path} {fault}")
+
+
+def _is_helm_test(document: Any) -> bool:
+    """`helm template` prints these, but installing a chart does not create them."""
+    annotations = document["metadata"].get("annotations")
+    return isinstance(annotations, dict) and str(annotations.get("helm.sh/hook")).startswith("test")
+
+
+def _where_the_pod_is(document: Any, is_pod: bool) -> list[str] | None:
     for path in ["spec"], ["spec", "template", "spec"], ["spec", "jobTemplate", "spec", "template", "spec"]:
         part = document
         for key in path:
@@ -67,85 +94,17 @@ def _where_the_pod_is(document: Any, *, is_pod: bool) -> list[str] | None:
     return None
 
 
-def _checked(who: str, item: Pod | Controller, document: Any, where: list[str]) -> Component:
-    faults = []
-    for depth, key in enumerate(where):
-        faults += [
-            (".".join([*where[:depth], stray]), "belongs in the pod's spec")
-            for stray in document.keys() & _MISPLACED
-        ]
+def _template_faults(item: Pod | Controller, document: Any, where: list[str]) -> Iterator[Fault]:
+    """A custom kind is decoded leniently, so its pod is decoded again here."""
+    for key in where:
         document = document[key]
-    prefix = ".".join(where)
+    path = ".".join(where)
     try:
-        # A custom kind's template is read leniently elsewhere.
         spec = msgspec.convert(document, PodSpec, dec_hook=decode_quantity)
     except msgspec.ValidationError as error:
-        raise PlimsollError(f"{who}: {str(error).replace('`$', f'`$.{prefix}')}") from None
-    faults += [*_misspellings(prefix, document, inspect.type_info(PodSpec)), *_faults(prefix, spec)]
+        yield path, f"is invalid: {error}"
+        return
+    yield from misspellings(document, PodSpec, path)
+    yield from pod_faults(path, spec)
     if isinstance(item, Controller) and not item.template:
-        faults.append(("spec", "is not laid out as a Deployment's is"))
-    for path, fault in faults:
-        raise PlimsollError(f"{who}: {path} {fault}")
-    return Component.of(item)
-
-
-def _misspellings(path: str, value: Any, shape: inspect.Type) -> Iterator[Fault]:
-    match shape:
-        case inspect.UnionType(types=types):
-            yield from _misspellings(path, value, types[0]) if value is not None else ()
-        case inspect.VarTupleType(item_type=item_type):
-            for index, item in enumerate(value):
-                yield from _misspellings(f"{path}[{index}]", item, item_type)
-        case inspect.StructType(fields=fields) if fields:
-            known = {each.encode_name: each.type for each in fields}
-            folded = {name.lower(): name for name in known}
-            for key, item in value.items():
-                if key in known:
-                    yield from _misspellings(f"{path}.{key}", item, known[key])
-                elif key in _MISPLACED or (
-                    shape.cls is Requirements and key != "claims" and _RESOURCE.fullmatch(key)
-                ):
-                    yield f"{path}.{key}", "does not belong there"
-                elif key not in _REAL_LOOKALIKES:
-                    for close in difflib.get_close_matches(key.lower(), folded, 1, 0.82):
-                        yield f"{path}.{key}", f"is not a field: is it {folded[close]}?"
-
-
-def _faults(path: str, spec: PodSpec) -> Iterator[Fault]:
-    """What the API server would refuse."""
-    sized = {f"{path}.resources": spec.resources}
-    for name, containers in ("containers", spec.containers), ("initContainers", spec.init_containers):
-        sized |= {f"{path}.{name}[{n}].resources": each.resources for n, each in enumerate(containers)}
-    for place, resources in sized.items():
-        for side, amounts in ("requests", resources.requests), ("limits", resources.limits):
-            for name, amount in amounts.items():
-                if not _RESOURCE.fullmatch(name):
-                    yield f"{place}.{side}.{name}", "is not a resource such as cpu, memory or nvidia.com/gpu"
-                if amount > resources.limits.get(name, amount):
-                    yield (
-                        f"{place}.{side}.{name}",
-                        f"is {amount}, above the limit of {resources.limits[name]}",
-                    )
-
-    for index, each in enumerate(spec.tolerations):
-        if each.value if each.operator == "Exists" else not each.key:
-            yield (
-                f"{path}.tolerations[{index}]",
-                "needs a key unless its operator is Exists, and then no value",
-            )
-    if (required := spec.affinity.node_affinity.required) is not None:
-        place, terms = f"{path}.affinity.nodeAffinity", required.node_selector_terms
-        if not terms:
-            yield place, "has no nodeSelectorTerms"
-        for entry in (entry for term in terms for entry in term.match_expressions + term.match_fields):
-            if not _has_right_values(entry):
-                yield place, f"gives {entry.key} the wrong number of values for {entry.operator}"
-    keys = [(each.topology_key, each.when_unsatisfiable) for each in spec.topology_spread_constraints]
-    if len(set(keys)) < len(keys):
-        yield f"{path}.topologySpreadConstraints", "repeats a topologyKey"
-
-
-def _has_right_values(entry: Requirement) -> bool:
-    if entry.operator in ("Gt", "Lt"):
-        return len(entry.values) == 1
-    return bool(entry.values) == (entry.operator in ("In", "NotIn"))
+        yield "spec", "is not laid out as a Deployment's is"

@@ -106,10 +106,12 @@ class Estimator:
                     await context.abort(grpc.StatusCode.UNAVAILABLE, problem)
                 response = self.answer(method, body)
             except (ValueError, DecodeError) as error:
-                about = next(
-                    (value for key, value in context.invocation_metadata() or () if key == "object"), ""
+                about = (
+                    f" for {value!s:.200}"
+                    for key, value in context.invocation_metadata() or ()
+                    if key == "object"
                 )
-                _log.warning("refused %s for %.200r: %.300s", method, about, error)
+                _log.warning("refused %s%s: %.300s", method, next(about, ""), error)
                 await context.abort(grpc.StatusCode.UNKNOWN, str(error)[:300])
             else:
                 result = "success"
