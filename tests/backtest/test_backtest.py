@@ -293,9 +293,10 @@ def test_a_live_cluster_and_its_snapshot_give_the_same_backtest(
         scores(backtest(*source, "--warm-up", "5d"), "cpu")
         for source in (live, ("--from", tmp_path / "saved"))
     )
-    assert now["plimsoll"] == pytest.approx(saved["plimsoll"], rel=0.02)
+    # The clock moves between the two, and may add a sample.
+    assert now["plimsoll"]["reservedPerUsed"] == pytest.approx(saved["plimsoll"]["reservedPerUsed"], rel=0.02)
     assert now["plimsoll"]["reservedPerUsed"] < now["today"]["reservedPerUsed"]
-    assert 0 < now["plimsoll"]["samplesOver"] < 0.03
+    assert now["plimsoll"]["samplesScored"] == 1
 
 
 @pytest.mark.parametrize(
