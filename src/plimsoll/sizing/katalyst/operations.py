@@ -1,0 +1,171 @@
+"""From a recommendation to a status, from pods to its `current`, and back to the recommendation."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from plimsoll.model.objects import Pod, Quantities, Requirements
+from plimsoll.model.units import Resource
+from plimsoll.sizing.katalyst.entries import by_container, by_pod
+from plimsoll.sizing.katalyst.kinds import (
+    AutoscalerStatus,
+    ContainerPolicy,
+    ContainerRecommendation,
+    ContainerResources,
+    KatalystAutoscaler,
+    PodRecommendation,
+    PodResources,
+    Recommendations,
+    Recommended,
+    Side,
+)
+
+_POLICIES = "spec.resourcePolicy.containerPolicies"
+_SIDES = "requests", "limits"
+_CONTROLLED_SIDES = {
+    "": _SIDES,
+    "RequestsAndLimits": _SIDES,
+    "RequestsOnly": ("requests",),
+    "LimitsOnly": ("limits",),
+}
+
+
+class Outcome(NamedTuple):
+    status: AutoscalerStatus | None  # None if a policy is refused, and the status should stay as it is
+    problems: list[str]
+
+
+def status_for(autoscaler: KatalystAutoscaler, recommendations: Recommendations) -> Outcome:
+    """Each recommendation, cropped by its container's policy. `current` is carried over."""
+    problems: list[str] = []
+    policies = by_container(autoscaler.spec.resource_policy.container_policies, _POLICIES, problems)
+    if refusals := [fault for policy in policies.values() for fault in policy_faults(policy)]:
+        return Outcome(None, refusals)
+    problems += [
+        f"{_POLICIES}[{name}].controlledResources is empty, so nothing of that container is controlled"
+        for name, policy in policies.items()
+        if not policy.controlled_resources
+    ]
+
+    def cropped(
+        entries: Mapping[str, ContainerRecommendation], before: Mapping[str, ContainerResources]
+    ) -> tuple[ContainerResources, ...]:
+        return tuple(
+            _resources(entry, policies.get(name) or policies.get("*"), before.get(name, ContainerResources()))
+            for name, entry in entries.items()
+        )
+
+    old_containers, old_pods = _entries(autoscaler.status)
+    containers = by_container(
+        recommendations.container_recommendations, "spec.containerRecommendations", problems
+    )
+    listed = ((each.pod_name, each.container_recommendations) for each in recommendations.pod_recommendations)
+    pods = by_pod(listed, "spec.podRecommendations", problems)
+    for_pods = (
+        PodResources(name, cropped(entries, old_pods.get(name, {}))) for name, entries in pods.items()
+    )
+    return Outcome(AutoscalerStatus(cropped(containers, old_containers), tuple(for_pods)), problems)
+
+
+def policy_faults(policy: ContainerPolicy) -> Iterator[str]:
+    place = f"{_POLICIES}[{policy.container_name}]"
+    if policy.controlled_values not in _CONTROLLED_SIDES:
+        yield f"{place}.controlledValues is {policy.controlled_values}, which is not one of its choices"
+    for name in policy.controlled_resources:
+        if name not in tuple(Resource):
+            yield f"{place}.controlledResources has {name}, and only cpu and memory can be controlled"
+    for name, least in policy.min_allowed.items():
+        if least > policy.max_allowed.get(name, least):
+            yield f"{place}.minAllowed.{name} is {least}, above maxAllowed's {policy.max_allowed[name]}"
+
+
+def _resources(
+    entry: ContainerRecommendation, policy: ContainerPolicy | None, before: ContainerResources
+) -> ContainerResources:
+    sides = {}
+    for side in _CONTROLLED_SIDES[policy.controlled_values] if policy else _SIDES:
+        if (recommended := getattr(entry, side)) is not None:
+            current = (getattr(before, side) or Side()).current
+            sides[side] = _crop(Side(current, recommended.resources, recommended.resources), policy)
+    return ContainerResources(entry.container_name, **sides)
+
+
+def _crop(side: Side, policy: ContainerPolicy | None) -> Side:
+    if policy is None:
+        return side
+    least, most = policy.min_allowed, policy.max_allowed
+    floored = {n: max(q, least.get(n, q)) for n, q in side.target.items() if n in policy.controlled_resources}
+    target = {name: min(amount, most.get(name, amount)) for name, amount in floored.items()}
+    return replace(side, target=target, lower_bound=least, upper_bound=most)
+
+
+def with_current(status: AutoscalerStatus, pods: Sequence[Pod], apply_strategy: str) -> AutoscalerStatus:
+    """For a pod's entry, what it has. For a container's, what the smallest pod that is off its target has."""
+    running = {pod.metadata.name: _in_force(pod) for pod in pods if not pod.finished}
+    everyone = [] if apply_strategy == "Pod" else list(running.values())
+    return AutoscalerStatus(
+        tuple(_tracked(entry, everyone) for entry in status.container_resources),
+        tuple(
+            PodResources(
+                pod.pod_name,
+                tuple(
+                    _tracked(each, [running.get(pod.pod_name, {})]) for each in pod.container_recommendations
+                ),
+            )
+            for pod in status.pod_resources
+        ),
+    )
+
+
+def _in_force(pod: Pod) -> dict[str, Requirements]:
+    """By container. During a resize the status is the truth, and the spec a wish."""
+    statuses = pod.status.container_statuses + pod.status.init_container_statuses
+    stated = {each.name: each.resources for each in pod.spec.long_running}
+    return stated | {each.name: each.resources for each in statuses if each.resources and each.name in stated}
+
+
+def _tracked(entry: ContainerResources, pods: Iterable[Mapping[str, Requirements]]) -> ContainerResources:
+    sizes = [pod[entry.container_name] for pod in pods if entry.container_name in pod]
+    sides = {}
+    for name in _SIDES:
+        if (side := getattr(entry, name)) is not None:
+            held = [{n: q for n, q in getattr(size, name).items() if n in side.target} for size in sizes]
+            off_target = [each for each in held if each != side.target]
+            sides[name] = replace(side, current=min(off_target or held, key=_by_size, default={}))
+    return ContainerResources(entry.container_name, **sides)
+
+
+def _by_size(amounts: Quantities) -> tuple[object, ...]:
+    """Missing counts as 0. Names break ties, so that the order of pods cannot."""
+    first = (amounts[name].milli_value if name in amounts else 0 for name in Resource)
+    return *first, sorted((name, amount.milli_value) for name, amount in amounts.items())
+
+
+def mirrored(status: AutoscalerStatus) -> Recommendations:
+    """The targets, as a recommendation's status."""
+
+    def targets(entries: Mapping[str, ContainerResources]) -> tuple[ContainerRecommendation, ...]:
+        return tuple(
+            ContainerRecommendation(
+                name,
+                *(
+                    side if side is None else Recommended(side.target)
+                    for side in (each.requests, each.limits)
+                ),
+            )
+            for name, each in entries.items()
+        )
+
+    containers, pods = _entries(status)
+    return Recommendations(
+        targets(containers),
+        tuple(PodRecommendation(name, targets(entries)) for name, entries in pods.items()),
+    )
+
+
+def _entries(
+    status: AutoscalerStatus,
+) -> tuple[dict[str, ContainerResources], dict[str, dict[str, ContainerResources]]]:
+    pods = ((each.pod_name, each.container_recommendations) for each in status.pod_resources)
+    return by_container(status.container_resources, "", []), by_pod(pods, "", [])
