@@ -1,4 +1,4 @@
-"""HTTP reads with verified TLS, timeouts and backoff, for the API server and for Prometheus."""
+"""HTTP with verified TLS, timeouts and backoff, for the API server and for Prometheus."""
 
 import asyncio
 import base64
@@ -38,6 +38,13 @@ class Reply:
     status: int
     body: bytes
     retry_after: float = 0
+
+
+@dataclass(frozen=True)
+class Body:
+    method: str
+    media_type: str
+    content: bytes = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -150,15 +157,15 @@ class Server:
         query: Pairs,
         identity: Identity,
         *,
-        form: dict[str, str] | None = None,
+        body: Body | None = None,
         retry_if: Callable[[Reply], bool] = is_transient,
     ) -> Reply:
-        """GET, or POST if there is a form. A server that never answered is not waited for."""
+        """GET, unless there is a body. A server that never answered is not waited for."""
         url = (self.url / path if path else self.url).with_query([*self._query.items(), *query])
         for pause in BACKOFF_SECONDS:
             asked_to_wait = 0.0
             try:
-                reply = await self._send(url, identity, form)
+                reply = await self._send(url, identity, body)
                 if not retry_if(reply):
                     return reply
                 asked_to_wait = reply.retry_after
@@ -167,10 +174,10 @@ class Server:
                 if never_connected or isinstance(error.__cause__, TimeoutError):
                     raise
             await asyncio.sleep(max(pause * random.uniform(1, 1.25), asked_to_wait))
-        return await self._send(url, identity, form)
+        return await self._send(url, identity, body)
 
-    async def _send(self, url: URL, identity: Identity, form: dict[str, str] | None) -> Reply:
-        async with self._exchange(self._session, url, identity, self._timeout, form) as response:
+    async def _send(self, url: URL, identity: Identity, body: Body | None) -> Reply:
+        async with self._exchange(self._session, url, identity, self._timeout, body) as response:
             return await _reply(response)
 
     async def lines(
@@ -200,14 +207,14 @@ class Server:
         url: URL,
         identity: Identity,
         timeout: aiohttp.ClientTimeout,
-        form: dict[str, str] | None = None,
+        body: Body | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         try:
             async with session.request(
-                "POST" if form else "GET",
+                body.method if body else "GET",
                 url,
-                data=form,
-                headers=identity.headers,
+                data=body.content if body else None,
+                headers=[*identity.headers, *([("Content-Type", body.media_type)] if body else [])],
                 ssl=identity.tls or True,
                 server_hostname=self._tls_name,
                 proxy=self._proxy,

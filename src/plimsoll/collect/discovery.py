@@ -87,7 +87,7 @@ def through_proxy(api: ApiClient, address: ServiceAddress, headers: Pairs = ()) 
     base = f"api/v1/namespaces/{address.namespace}/services/{address.name_and_port}/proxy{address.path}"
 
     async def get(path: str, query: Pairs, retry_if: Callable[[Reply], bool]) -> Reply:
-        reply = await api.get(f"{base}/{path}", query, headers, retry_if)
+        reply = await api.request(f"{base}/{path}", query, headers, retry_if)
         if reply.status == 403 and b"services/proxy" in reply.body:
             raise Forbidden(
                 f"may not get services/proxy in {address.namespace}, which is the way to {address}"

@@ -1,17 +1,17 @@
-"""Reading from the API server."""
+"""Reading from the API server, and writing to it."""
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
 from plimsoll.errors import PlimsollError
 from plimsoll.kube.config import Context
 from plimsoll.kube.credentials import authenticate
-from plimsoll.transport import Identity, Pairs, Reply, Server, is_transient, parse_url
+from plimsoll.transport import Body, Identity, Pairs, Reply, Server, is_transient, parse_url
 
 PAGE_SIZE = 500
 _CONCURRENCY = 4
@@ -26,6 +26,10 @@ class Forbidden(PlimsollError):
 
 class NotFound(PlimsollError):
     pass
+
+
+class Conflict(PlimsollError):
+    """The object already exists, or has changed since the version that a patch names."""
 
 
 class Expired(PlimsollError):
@@ -79,19 +83,20 @@ class ApiClient:
         self._renewing = asyncio.Lock()
         self._slots = asyncio.Semaphore(_CONCURRENCY)
 
-    async def get(
+    async def request(
         self,
         path: str,
         query: Pairs = (),
         headers: Pairs = (),
         retry_if: Callable[[Reply], bool] = is_transient,
+        body: Body | None = None,
     ) -> Reply:
         """The reply whatever its status, after renewing the credential once if it was rejected."""
 
         async def send(identity: Identity) -> Reply:
             sent = replace(identity, headers=[*identity.headers, *headers])
             async with self._slots:
-                return await self.server.request(path, query, sent, retry_if=retry_if)
+                return await self.server.request(path, query, sent, body=body, retry_if=retry_if)
 
         identity = self._identity
         reply = await send(identity)
@@ -148,15 +153,29 @@ class ApiClient:
                     raise self._failure(line, path)
                 yield line
 
+    async def get(self, resource: ApiResource, namespace: str, name: str, shape: type[Item]) -> Item:
+        return await self._read(f"{resource.path(namespace)}/{name}", (), shape)
+
+    async def create(self, resource: ApiResource, namespace: str, fields: dict[str, Any]) -> None:
+        """If an answer is lost the request is sent again, so a Conflict may be with its own work."""
+        document = {"apiVersion": resource.api_version, "kind": resource.kind} | fields
+        body = Body("POST", "application/json", msgspec.json.encode(document))
+        await self._read(resource.path(namespace), (), msgspec.Raw, body)
+
+    async def patch(self, resource: ApiResource, namespace: str, name: str, changes: dict[str, Any]) -> None:
+        """A merge patch. With `metadata.resourceVersion`, it applies only to that version."""
+        body = Body("PATCH", "application/merge-patch+json", msgspec.json.encode(changes))
+        await self._read(f"{resource.path(namespace)}/{name}", (), msgspec.Raw, body)
+
     async def find_resource(self, api_version: str, kind: str) -> ApiResource:
         for entry in (await self._read(_group_path(api_version), (), _Discovery)).resources:
             if entry.kind == kind and "/" not in entry.name:
                 return ApiResource(api_version, entry.name, kind, entry.namespaced)
         raise NotFound(f"{self.server.label} does not serve {kind} in {api_version}")
 
-    async def _read(self, path: str, query: Pairs, shape: type[Item]) -> Item:
-        reply = await self.get(path, query)
-        if reply.status == 200:
+    async def _read(self, path: str, query: Pairs, shape: type[Item], body: Body | None = None) -> Item:
+        reply = await self.request(path, query, body=body)
+        if reply.status in (200, 201):
             with suppress(msgspec.DecodeError):
                 return msgspec.json.decode(reply.body, type=shape)
         raise self._failure(reply, path)
@@ -167,7 +186,7 @@ class ApiClient:
             return PlimsollError(f"{label} rejected the credential, which may have expired: log in again")
         with suppress(msgspec.DecodeError):
             message = msgspec.json.decode(reply.body, type=_Status).message[:300]
-        error = {403: Forbidden, 404: NotFound, 410: Expired}.get(reply.status, PlimsollError)
+        error = {403: Forbidden, 404: NotFound, 409: Conflict, 410: Expired}.get(reply.status, PlimsollError)
         return error(f"{label} answered HTTP {reply.status} for /{path}: {message}")
 
 

@@ -4,6 +4,7 @@ import base64
 import time
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 import msgspec
 import yaml
@@ -11,7 +12,7 @@ import yaml
 from plimsoll.documents import load_yaml, read_bytes, replacing
 from plimsoll.errors import PlimsollError
 from plimsoll.kube.config import Context
-from plimsoll.transport import Identity, Server, basic_auth, parse_url, tls_context
+from plimsoll.transport import Body, Identity, Server, basic_auth, parse_url, tls_context
 
 _EXPIRY_MARGIN_SECONDS = 10
 _TIMEOUT_SECONDS = 30
@@ -73,7 +74,8 @@ async def _refresh(config: dict[str, Any], folder: Path) -> _Tokens:
     secret = config.get("client-secret")
     identity = Identity(tls, [basic_auth(config["client-id"], secret)] if secret else [])
     async with _server(msgspec.json.decode(reply.body, type=_Issuer).token_endpoint) as endpoint:
-        reply = await endpoint.request("", (), identity, form=form)
+        body = Body("POST", "application/x-www-form-urlencoded", urlencode(form).encode())
+        reply = await endpoint.request("", (), identity, body=body)
     return msgspec.json.decode(reply.body, type=_Tokens)
 
 

@@ -1,0 +1,72 @@
+"""Keys that need reconciling. Each waits at most once, and is never worked on twice at a time."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Hashable
+from typing import Generic, NoReturn, TypeVar
+
+from plimsoll.errors import PlimsollError
+
+Key = TypeVar("Key", bound=Hashable)
+
+FIRST_RETRY, LONGEST_RETRY = 0.25, 300.0
+
+_log = logging.getLogger(__name__)
+
+
+class WorkQueue(Generic[Key]):
+    """`reconcile` may return the seconds after which it wants the key again. If it raises, it is retried."""
+
+    def __init__(self, name: str, reconcile: Callable[[Key], Awaitable[float | None]]) -> None:
+        self._name, self._reconcile = name, reconcile
+        self._ready: asyncio.Queue[Key] = asyncio.Queue()
+        self._wanted: set[Key] = set()
+        self._working: set[Key] = set()
+        self._timers: dict[Key, asyncio.TimerHandle] = {}
+        self._retry_after: dict[Key, float] = {}
+        self.failures = 0
+
+    def add(self, key: Key) -> None:
+        if key not in self._wanted:
+            self._wanted.add(key)
+            if key not in self._working:
+                self._ready.put_nowait(key)
+
+    async def run(self, workers: int) -> None:
+        """Until cancelled. A key that was being worked on is then wanted again."""
+        async with asyncio.TaskGroup() as group:
+            for _ in range(workers):
+                group.create_task(self._work())
+
+    async def _work(self) -> NoReturn:
+        while True:
+            key = await self._ready.get()
+            self._wanted.remove(key)
+            self._working.add(key)
+            if timer := self._timers.pop(key, None):
+                timer.cancel()
+            try:
+                if (delay := await self._attempt(key)) is not None:
+                    self._timers[key] = asyncio.get_running_loop().call_later(delay, self.add, key)
+            except asyncio.CancelledError:
+                self._wanted.add(key)
+                raise
+            finally:
+                self._working.remove(key)
+                if key in self._wanted:
+                    self._ready.put_nowait(key)
+            # Reconciling may never wait, and must not hold up watches or the lease.
+            await asyncio.sleep(0)
+
+    async def _attempt(self, key: Key) -> float | None:
+        try:
+            delay = await self._reconcile(key)
+        except Exception as error:
+            self.failures += 1
+            pause = self._retry_after.get(key, FIRST_RETRY)
+            self._retry_after[key] = min(2 * pause, LONGEST_RETRY)
+            is_bug = not isinstance(error, PlimsollError)
+            _log.warning("%s: %s failed, and will be retried: %s", self._name, key, error, exc_info=is_bug)
+            return pause
+        self._retry_after.pop(key, None)
+        return delay
