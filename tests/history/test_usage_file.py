@@ -212,11 +212,15 @@ def test_a_file_joins_manifests_by_name(scan, file, manifest_file):
 @pytest.mark.parametrize("trace", ["bitbrains_rnd", "google_2011", "google_2019"])
 def test_real_traces(scan, shared, trace):
     path = shared / "data/traces" / f"{trace}.parquet"
-    names, cpu, memory = (pq.read_table(path)[name].to_numpy() for name in ("workload", "cpu", "memory"))
+    columns = "workload", "timestamp", "cpu", "memory"
+    names, times, cpu, memory = (pq.read_table(path)[name].to_numpy() for name in columns)
     found = scan("--usage", path)["containers"]
     assert {each["workload"] for each in found} == set(names)
     for each in found:
         rows = names == each["workload"]
         assert each["memory"]["peak"] == memory[rows].max()
-        assert each["memory"]["advice"]["limit"] >= memory[rows].max() * 1.25
+        if times.max() - times[rows].max() > 24 * 3600:
+            assert (each["memory"]["reason"], each["memory"]["advice"]) == ("StaleHistory", None)
+        else:
+            assert each["memory"]["advice"]["limit"] >= memory[rows].max() * 1.25
         assert each["cpu"]["p95"] == pytest.approx(np.percentile(cpu[rows], 95), rel=1e-5)
