@@ -16,7 +16,7 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy --strict src
 	$(BIN)/lint-imports
 
-# etcd, Kubernetes, Prometheus and grpcurl, from conda-forge into .tools
+# etcd, Kubernetes, Prometheus, grpcurl and Helm, from conda-forge into .tools
 tools: .venv/.installed-dev
 	@$(BIN)/python -m tests.lab.binaries
 

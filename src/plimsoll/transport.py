@@ -266,6 +266,19 @@ async def gather_or_cancel(jobs: Iterable[Coroutine[Any, Any, Result]]) -> list[
     return [task.result() for task in tasks]
 
 
+async def first_of(*jobs: Coroutine[Any, Any, object]) -> None:
+    """Run jobs together until one ends or fails, and wait for the rest to stop."""
+    tasks = [asyncio.create_task(job) for job in jobs]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+    for task in done:
+        task.result()
+
+
 def _proxy_from_environment(url: URL) -> URL | None:
     """aiohttp's `trust_env` would do this, but would also send credentials from `.netrc`."""
     proxy = urllib.request.getproxies().get(url.scheme)

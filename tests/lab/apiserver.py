@@ -15,17 +15,37 @@ ADMIN_TOKEN = "admin-token-5f1c0a"
 # Shaped like a JWT that expires in 2100, which is all that a client can check.
 OIDC_TOKEN = "e30." + base64.urlsafe_b64encode(b'{"exp":4102444800}').decode().rstrip("=") + ".c2ln"
 TLS_NAME = "api.plimsoll.test"
-_PLURALS = {"Endpoints": "endpoints", "PriorityClass": "priorityclasses", "RuntimeClass": "runtimeclasses"}
+_PLURALS = {
+    "Endpoints": "endpoints",
+    "PriorityClass": "priorityclasses",
+    "RuntimeClass": "runtimeclasses",
+    "PodMetrics": "pods",
+}
 
 
 def encoded(blob):
     return base64.b64encode(blob.bytes()).decode()
 
 
+def collection(item):
+    version, namespace = item["apiVersion"], item["metadata"].get("namespace")
+    return "/".join(
+        [
+            f"/apis/{version}" if "/" in version else f"/api/{version}",
+            *(["namespaces", namespace] if namespace else []),
+            _PLURALS.get(item["kind"], item["kind"].lower() + "s"),
+        ]
+    )
+
+
+def path_of(item):
+    return f"{collection(item)}/{item['metadata']['name']}"
+
+
 class ApiServer:
     """Requests that it proxies to pods go through `pod_network`, which stands in for a cluster's network."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, *flags):
         self.folder, self.port, self.ca = folder, free_port(), trustme.CA()
         self.url = f"https://127.0.0.1:{self.port}"
         self.pod_network = Tunnel(unix_socket=True)
@@ -57,6 +77,7 @@ class ApiServer:
             "--endpoint-reconciler-type=none",
             "--disable-admission-plugins=ServiceAccount",
             f"--egress-selector-config-file={folder}/egress.yaml",
+            *flags,
         )
         self._controllers = []
         self.tls = ssl.create_default_context(cafile=folder / "ca.pem")
@@ -161,18 +182,39 @@ class ApiServer:
     def create(self, *objects):
         """With their status, and returning the last as stored."""
         for item in objects:
-            version, namespace = item["apiVersion"], item["metadata"].get("namespace")
-            path = "/".join(
-                [
-                    f"/apis/{version}" if "/" in version else f"/api/{version}",
-                    *(["namespaces", namespace] if namespace else []),
-                    _PLURALS.get(item["kind"], item["kind"].lower() + "s"),
-                ]
-            )
+            path = collection(item)
             stored = self.call("POST", path, item)
             if "status" in item:
                 self.call("PATCH", f"{path}/{item['metadata']['name']}/status", {"status": item["status"]})
         return stored
+
+    def get(self, item):
+        return self.call("GET", path_of(item))
+
+    def patch(self, item, changes, subresource=""):
+        return self.call("PATCH", path_of(item) + subresource, changes)
+
+    def delete(self, *objects):
+        for item in objects:
+            self.call("DELETE", path_of(item), {"gracePeriodSeconds": 0})
+
+    def install(self, *definitions):
+        """CRDs, and wait until their kinds are served."""
+        self.create(*definitions)
+        for spec in (each["spec"] for each in definitions):
+            version = next(each["name"] for each in spec["versions"] if each["served"])
+            path = f"/apis/{spec['group']}/{version}/{spec['names']['plural']}"
+            eventually(lambda path=path: self.request("GET", path)[0] == 200)
+
+    def events(self, item):
+        """Each reason's messages."""
+        namespace, found = item["metadata"].get("namespace", "default"), {}
+        query = (
+            f"fieldSelector=involvedObject.name={item['metadata']['name']},involvedObject.kind={item['kind']}"
+        )
+        for event in self.call("GET", f"/api/v1/namespaces/{namespace}/events?{query}")["items"]:
+            found.setdefault(event["reason"], []).append(event["message"])
+        return found
 
     def add_node(self, node):
         """Without the taint that admission gives a new node, which only a kubelet would get lifted."""

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+from urllib.parse import urlencode
 
 import numpy as np
 import pyarrow as pa
@@ -14,17 +15,17 @@ _BATCH_BYTES = 8 * 2**20
 
 
 class Prometheus:
-    def __init__(self, folder, *flags):
+    def __init__(self, folder, *flags, config="/dev/null"):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self._folder, self._flags = folder, flags
+        self._folder, self._flags, self._config = folder, flags, config
         self._start(folder / "tsdb")
 
     def _start(self, storage):
         self._process = Process(
             "prometheus",
             self._folder,
-            "--config.file=/dev/null",
+            f"--config.file={self._config}",
             f"--web.listen-address=127.0.0.1:{self.port}",
             f"--storage.tsdb.path={storage}",
             "--web.enable-remote-write-receiver",
@@ -45,6 +46,16 @@ class Prometheus:
 
     def stop(self):
         self._process.stop()
+
+    def query(self, promql):
+        """Labels and a value for each series."""
+        status, text = self._request("GET", f"/api/v1/query?{urlencode({'query': promql})}")
+        assert status == 200, (promql, text)
+        return [(each["metric"], float(each["value"][1])) for each in json.loads(text)["data"]["result"]]
+
+    def rules(self):
+        groups = json.loads(self._request("GET", "/api/v1/rules")[1])["data"]["groups"]
+        return [rule for group in groups for rule in group["rules"]]
 
     def write(self, series):
         """`series` yields labels, Unix times in seconds, and values or one value for all."""

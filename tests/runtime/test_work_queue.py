@@ -71,12 +71,13 @@ def test_failures_back_off_until_one_attempt_succeeds_and_hold_up_no_other_key(m
                 finished.set()
             return outcome
 
-        queue = WorkQueue("test", reconcile)
+        failures = []
+        queue = WorkQueue("test", reconcile, lambda: failures.append(1))
         for key in "bad", "good":
             queue.add(key)
         async with running(queue, workers=1):
             await finished.wait()
-        return delays, seen[:3], queue.failures
+        return delays, seen[:3], len(failures)
 
     assert asyncio.run(scenario()) == ([0.25, 0.5, 1, 1, 7, 0.25], ["bad", "good", "bad"], 5)
 

@@ -8,8 +8,9 @@ from typing import Annotated
 from typer import Option
 
 from plimsoll.cli.console import OutputFlag, terminal_width, warn, write
+from plimsoll.cli.flags import duration_flag
 from plimsoll.cli.sizing import CpuRiskFlag, EveryFlag, MemoryRiskFlag, ProfileFlag, StrategyFlag, sizing_from
-from plimsoll.cli.source import Observe, duration_flag, with_source_flags
+from plimsoll.cli.source import Observe, with_source_flags
 from plimsoll.errors import PlimsollError
 from plimsoll.model.units import DAY, HOUR
 from plimsoll.report.options import Output

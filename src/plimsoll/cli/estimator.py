@@ -6,12 +6,12 @@ from typing import Annotated
 
 from typer import Option
 
+from plimsoll.cli.flags import ADDRESS, address_flag
 from plimsoll.cli.source import ContextFlag, KubeconfigFlag
 from plimsoll.errors import PlimsollError
 from plimsoll.runtime.address import LOOPBACK, Address
 
 _METRICS_PORT, _HEALTH_PORT = 8080, 10351
-_ADDRESS = "HOST:PORT"
 
 
 def estimator(
@@ -21,13 +21,11 @@ def estimator(
     context: ContextFlag = None,
     bind_address: Annotated[
         str | None,
-        Option(metavar=_ADDRESS, help="For /metrics and the probes; gRPC uses its host. Default: loopback."),
+        Option(metavar=ADDRESS, help="For /metrics and the probes; gRPC uses its host. Default: loopback."),
     ] = None,
     server_port: Annotated[int, Option(metavar="PORT", min=1, max=65535, help="For gRPC.")] = 10352,
-    metrics_bind_address: Annotated[str | None, Option(metavar=_ADDRESS, help="Listen here too.")] = None,
-    health_probe_bind_address: Annotated[
-        str | None, Option(metavar=_ADDRESS, help="Listen here too.")
-    ] = None,
+    metrics_bind_address: Annotated[str | None, Option(metavar=ADDRESS, help="Listen here too.")] = None,
+    health_probe_bind_address: Annotated[str | None, Option(metavar=ADDRESS, help="Listen here too.")] = None,
     grpc_auth_cert_file: Annotated[Path | None, Option(metavar="FILE", help="Serve gRPC over TLS.")] = None,
     grpc_auth_key_file: Annotated[Path | None, Option(metavar="FILE", help="The certificate's key.")] = None,
     grpc_client_ca_file: Annotated[
@@ -43,12 +41,14 @@ def estimator(
         grpc_client_ca_file and not grpc_auth_key_file
     ):
         raise PlimsollError("TLS needs both --grpc-auth-cert-file and --grpc-auth-key-file")
-    main = _address("--bind-address", bind_address or LOOPBACK, _METRICS_PORT)
+    main = address_flag("--bind-address", bind_address or LOOPBACK, _METRICS_PORT)
     extras = {
         "--metrics-bind-address": (metrics_bind_address, _METRICS_PORT),
         "--health-probe-bind-address": (health_probe_bind_address, _HEALTH_PORT),
     }
-    addresses = [_address(flag, text, port) for flag, (text, port) in extras.items() if text and text != "0"]
+    addresses = [
+        address_flag(flag, text, port) for flag, (text, port) in extras.items() if text and text != "0"
+    ]
     if ":" in (bind_address or "").rpartition("]")[2]:
         addresses.append(main)
     else:
@@ -79,10 +79,3 @@ def estimator(
         tls,
         with_quotas=not no_quota,
     )
-
-
-def _address(flag: str, text: str, default_port: int) -> Address:
-    try:
-        return Address.parse(text, default_port)
-    except ValueError as error:
-        raise PlimsollError(f"{flag}: {error}") from None

@@ -7,14 +7,8 @@ from typer import Exit, Option
 
 from plimsoll.capacity.reasons import Method
 from plimsoll.cli.console import OutputFlag, terminal_width, warn, write
-from plimsoll.cli.source import (
-    AsFlag,
-    AsGroupFlag,
-    KubeconfigFlag,
-    TimeoutFlag,
-    check_namespace,
-    duration_flag,
-)
+from plimsoll.cli.flags import check_namespace, duration_flag
+from plimsoll.cli.source import AsFlag, AsGroupFlag, KubeconfigFlag, TimeoutFlag
 from plimsoll.errors import PlimsollError
 from plimsoll.model.units import DAY
 from plimsoll.report.options import Output

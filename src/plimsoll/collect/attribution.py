@@ -34,7 +34,7 @@ def attribute_recording(
         for key in sorted(table):
             history_of(key).usage[resource][key.pod] = table[key]
     for key in sorted(recording.oom_limits):
-        history_of(key).kills += _kills(key.pod, recording.oom_limits[key])
+        history_of(key).kills += marked_kills(key.pod, recording.oom_limits[key])
     return History(recording.start, recording.end, containers, source, recording.complete)
 
 
@@ -42,7 +42,7 @@ def _container_ids(workload: Workload) -> list[ContainerId]:
     return [ContainerId(workload.ref, container.name) for container in workload.spec.long_running]
 
 
-def _kills(pod: str, limits: Series) -> list[OomKill]:
+def marked_kills(pod: str, limits: Series) -> list[OomKill]:
     """The mark of a kill stays up for the pod's life. A break in it, or a new limit, means another kill."""
     is_new = np.concatenate([[True], (np.diff(limits.times) > HOUR) | (np.diff(limits.values) != 0)])
     starts = zip(limits.times[is_new].tolist(), limits.values[is_new].tolist(), strict=True)
@@ -53,7 +53,7 @@ def add_kills_from_status(history: History, workloads: list[Workload]) -> Histor
     """A pod's status shows its last kill even if no metric does, and knows the time and limit better."""
     containers = dict(history.containers)
     for workload in workloads:
-        for name, kill in (found for pod in workload.pods for found in _status_kills(pod, history.end)):
+        for name, kill in (found for pod in workload.pods for found in status_kills(pod, history.end)):
             key = ContainerId(workload.ref, name)
             known = containers.get(key, ContainerHistory())
             others = [
@@ -65,7 +65,7 @@ def add_kills_from_status(history: History, workloads: list[Workload]) -> Histor
     return replace(history, containers=containers)
 
 
-def _status_kills(pod: Pod, now: int) -> list[tuple[str, OomKill]]:
+def status_kills(pod: Pod, now: int) -> list[tuple[str, OomKill]]:
     limits = {container.name: container.resources.limits.get("memory") for container in pod.spec.long_running}
     kills = []
     for status in pod.status.container_statuses + pod.status.init_container_statuses:

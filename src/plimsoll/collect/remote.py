@@ -1,8 +1,8 @@
 """Observing over the network: a live cluster, Prometheus, or both."""
 
 import time
-from collections.abc import Callable
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -37,7 +37,11 @@ async def observe_live(source: Source, progress: Progress) -> Observation:
     context = load_context(source.kubeconfig, source.context).impersonating(source.as_user, source.as_groups)
     namespace = None if source.all_namespaces else source.namespace or context.namespace
     async with connect(context, source.timeout) as api, AsyncExitStack() as stack:
-        connection = await _connect_directly(source, stack) if source.prometheus.url else None
+        connection = (
+            await _connect_directly(source.prometheus, source.timeout, stack)
+            if source.prometheus.url
+            else None
+        )
         cluster, warnings = await LiveReader(api, namespace).read(
             with_policies=source.with_policies and not namespace
         )
@@ -57,13 +61,24 @@ async def observe_live(source: Source, progress: Progress) -> Observation:
 
 async def add_prometheus_history(observation: Observation, source: Source, progress: Progress) -> Observation:
     async with AsyncExitStack() as stack:
-        connection = await _connect_directly(source, stack)
+        connection = await _connect_directly(source.prometheus, source.timeout, stack)
         return await _with_history(observation, connection, source, source.namespace, None, progress)
 
 
-async def _connect_directly(source: Source, stack: AsyncExitStack) -> _Connection:
+@asynccontextmanager
+async def named_prometheus(
+    settings: PrometheusSource, api: ApiClient, timeout: float
+) -> AsyncIterator[Prometheus]:
+    """The one at the settings' URL or Service. Their files are read anew, so credentials may rotate."""
+    async with AsyncExitStack() as stack:
+        if settings.service:
+            yield through_proxy(api, ServiceAddress.parse(settings.service), settings.headers)
+        else:
+            yield (await _connect_directly(settings, timeout, stack)).prometheus
+
+
+async def _connect_directly(settings: PrometheusSource, timeout: float, stack: AsyncExitStack) -> _Connection:
     """Nothing of the kubeconfig is in reach here, so the cluster's credentials cannot go to this URL."""
-    settings = source.prometheus
     url = parse_url(settings.url or "", "--prometheus-url")
     # People paste the address of the query endpoint or of the web page as often as the base.
     base = url.path.rstrip("/")
@@ -74,7 +89,7 @@ async def _connect_directly(source: Source, stack: AsyncExitStack) -> _Connectio
     pems = [read_bytes(path) if path else None for path in (settings.ca, settings.certificate, settings.key)]
     headers, tenant = _credentials(settings, url)
     identity = Identity(tls_context(*pems) if url.scheme == "https" else None, headers)
-    server = await stack.enter_async_context(Server(url, name="the server", timeout=source.timeout))
+    server = await stack.enter_async_context(Server(url, name="the server", timeout=timeout))
 
     async def get(path: str, query: Pairs, retry_if: Callable[[Reply], bool]) -> Reply:
         return await server.request(path, query, identity, retry_if=retry_if)

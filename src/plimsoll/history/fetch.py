@@ -17,7 +17,7 @@ from plimsoll.transport import gather_or_cancel
 Progress = Callable[[int, int], None]
 
 # Samples can arrive late, by remote write above all, so the newest are fetched again next time.
-_SETTLING_TIME = 15 * MINUTE
+SETTLING_TIME = 15 * MINUTE
 _PODS_TO_VERIFY = 10
 
 
@@ -31,8 +31,8 @@ async def fetch_recording(
 ) -> Recording:
     """The last `seconds`, from the start of that hour."""
     now = await prometheus.now()
-    start, settled = (now - seconds) // HOUR * HOUR, (now - _SETTLING_TIME) // HOUR * HOUR
-    reader = SliceReader(prometheus, scope, await _count_series(prometheus, scope, now))
+    start, settled = (now - seconds) // HOUR * HOUR, (now - SETTLING_TIME) // HOUR * HOUR
+    reader = SliceReader(prometheus, scope, await count_series(prometheus, scope, now))
     days = range(start // DAY * DAY, now, DAY)
     stored = {day: found for day in days if cache and (found := cache.load(day))}
     if cache and stored and not await _server_agrees(prometheus, scope, list(stored.values())):
@@ -65,7 +65,7 @@ async def fetch_recording(
     return Recording.merge(recordings)
 
 
-async def _count_series(prometheus: Prometheus, scope: Scope, now: int) -> int:
+async def count_series(prometheus: Prometheus, scope: Scope, now: int) -> int:
     """Also refuses to pool clusters, where a quiet one would talk a busy one's requests down."""
     try:
         groups = (await prometheus.query(queries.census(scope), now)).items

@@ -47,10 +47,16 @@ class Scope:
         """By each of their labels that has few enough values for a URL."""
         scope = self
         for label, values in zip(PodContainer._fields, map(set, zip(*containers, strict=True)), strict=False):
-            if len(values) <= _MOST_NAMES_IN_A_QUERY:
-                escaped = (re.sub(r"([^\w-])", r"\\\1", value) for value in sorted(values))
-                scope = scope._matching(label, "|".join(escaped))
+            scope = scope.within(label, values)
         return scope
+
+    def within(self, label: str, values: Collection[str]) -> "Scope":
+        """Unchanged if there are too many for a URL."""
+        if len(values) > _MOST_NAMES_IN_A_QUERY:
+            return self
+        return self._matching(
+            label, "|".join(re.sub(r"([^\w-])", r"\\\1", value) for value in sorted(values))
+        )
 
     def with_pods_ending_in(self, characters: str) -> "Scope":
         return self._matching("pod", f".*[{characters}]") if characters else self
@@ -74,6 +80,11 @@ def memory_peaks(scope: Scope, seconds: int = MEMORY_STEP) -> str:
 
 def cpu_rates(scope: Scope, window: int) -> str:
     return f"irate({scope.select('container_cpu_usage_seconds_total', *_REAL_CONTAINERS)}[{window}s])"
+
+
+def for_each_container(promql: str) -> str:
+    """Worth it for one instant, where labels are most of the answer."""
+    return f"max by({','.join(PodContainer._fields)})({promql})"
 
 
 def census(scope: Scope) -> str:

@@ -49,6 +49,11 @@ class SliceReader:
         )
         self._level = next(fitting, len(_SIZES) - 1)
 
+    @property
+    def seconds(self) -> int:
+        """The length of one slice."""
+        return _SIZES[self._level].hours * HOUR
+
     async def read(self, start: int, end: int, endings: str = _LAST_CHARACTERS) -> Recording:
         """`start` is on the hour."""
         level = self._level

@@ -42,6 +42,7 @@ class ApiResource(NamedTuple):
     kind: str
     namespaced: bool = True
     field_selector: str = ""
+    label_selector: str = ""
 
     def path(self, namespace: str | None) -> str:
         scope = f"namespaces/{namespace}/" if namespace and self.namespaced else ""
@@ -49,7 +50,8 @@ class ApiResource(NamedTuple):
 
     @property
     def query(self) -> Pairs:
-        return [("fieldSelector", self.field_selector)] if self.field_selector else []
+        selectors = ("fieldSelector", self.field_selector), ("labelSelector", self.label_selector)
+        return [(name, selector) for name, selector in selectors if selector]
 
 
 class Page(msgspec.Struct):
@@ -59,6 +61,10 @@ class Page(msgspec.Struct):
 
     metadata: Metadata
     items: list[msgspec.Raw] | None
+
+
+class _Written(msgspec.Struct):
+    metadata: Page.Metadata
 
 
 class _Discovery(msgspec.Struct):
@@ -78,6 +84,7 @@ class ApiClient:
     def __init__(self, server: Server, context: Context, identity: Identity) -> None:
         self.server = server
         self.namespace = context.namespace
+        self.manager = "plimsoll"  # in `managedFields`
         self._context = context
         self._identity = identity
         self._renewing = asyncio.Lock()
@@ -156,16 +163,23 @@ class ApiClient:
     async def get(self, resource: ApiResource, namespace: str, name: str, shape: type[Item]) -> Item:
         return await self._read(f"{resource.path(namespace)}/{name}", (), shape)
 
-    async def create(self, resource: ApiResource, namespace: str, fields: dict[str, Any]) -> None:
-        """If an answer is lost the request is sent again, so a Conflict may be with its own work."""
+    async def create(self, resource: ApiResource, namespace: str, fields: dict[str, Any]) -> str:
+        """The new version. If an answer is lost the request is sent again, so a Conflict may be its own."""
         document = {"apiVersion": resource.api_version, "kind": resource.kind} | fields
-        body = Body("POST", "application/json", msgspec.json.encode(document))
-        await self._read(resource.path(namespace), (), msgspec.Raw, body)
+        return await self._write("POST", resource.path(namespace), document)
 
-    async def patch(self, resource: ApiResource, namespace: str, name: str, changes: dict[str, Any]) -> None:
-        """A merge patch. With `metadata.resourceVersion`, it applies only to that version."""
-        body = Body("PATCH", "application/merge-patch+json", msgspec.json.encode(changes))
-        await self._read(f"{resource.path(namespace)}/{name}", (), msgspec.Raw, body)
+    async def patch(self, resource: ApiResource, namespace: str, name: str, changes: dict[str, Any]) -> str:
+        """A merge patch, and the new version. With `metadata.resourceVersion`, it applies only to that."""
+        return await self._write("PATCH", f"{resource.path(namespace)}/{name}", changes)
+
+    async def delete(self, resource: ApiResource, namespace: str, name: str, version: str) -> None:
+        options = {"preconditions": {"resourceVersion": version}}
+        await self._write("DELETE", f"{resource.path(namespace)}/{name}", options)
+
+    async def _write(self, method: str, path: str, content: dict[str, Any]) -> str:
+        media_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        body = Body(method, media_type, msgspec.json.encode(content, enc_hook=str))
+        return (await self._read(path, [("fieldManager", self.manager)], _Written, body)).metadata.version
 
     async def find_resource(self, api_version: str, kind: str) -> ApiResource:
         for entry in (await self._read(_group_path(api_version), (), _Discovery)).resources:

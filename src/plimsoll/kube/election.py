@@ -13,6 +13,7 @@ import msgspec
 
 from plimsoll.errors import PlimsollError
 from plimsoll.kube.client import ApiClient, ApiResource, Conflict, NotFound
+from plimsoll.transport import first_of
 
 _LEASES = ApiResource("coordination.k8s.io/v1", "leases", "Lease")
 
@@ -73,16 +74,10 @@ class Election:
 
     async def _lead(self, work: Callable[[], Coroutine[Any, Any, object]]) -> None:
         _log.info("leading as %s", self._identity)
-        tasks = asyncio.create_task(work()), asyncio.create_task(self._keep())
         try:
-            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            await first_of(work(), self._keep())
         finally:
             self._leads_until = 0
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
-        for task in done:
-            task.result()
         _log.warning("no longer leading")
 
     async def _keep(self) -> None:

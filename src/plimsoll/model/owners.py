@@ -40,8 +40,8 @@ class Ownership:
 
     def __init__(self, cluster: Cluster, recorded: Mapping[Ref, Ref | None] | None = None) -> None:
         objects: tuple[Pod | Controller, ...] = cluster.pods + cluster.controllers
-        self._recorded = recorded or {}
-        self._owners = {ref_of(item): _declared_owner(item.metadata) for item in objects}
+        self._recorded = {} if recorded is None else recorded
+        self._owners = {ref_of(item): declared_owner(item.metadata) for item in objects}
         self._owners = dict(_owners_named_by_labels(cluster.pods)) | self._owners
 
         # An operator that runs several roles gives their containers the same name and different loads.
@@ -108,7 +108,7 @@ class Ownership:
         }
 
 
-def _declared_owner(metadata: Metadata) -> Ref | None:
+def declared_owner(metadata: Metadata) -> Ref | None:
     owner = metadata.controller
     return owner_ref(metadata.namespace, owner.kind, owner.name) if owner else None
 
@@ -121,7 +121,7 @@ def owner_ref(namespace: str, kind: str, name: str) -> Ref | None:
 def _owners_named_by_labels(pods: tuple[Pod, ...]) -> Iterator[tuple[Ref, Ref | None]]:
     """The owners of ReplicaSets, for when those could not be read."""
     for pod in pods:
-        owner = _declared_owner(pod.metadata)
+        owner = declared_owner(pod.metadata)
         if owner is None or owner.kind != "ReplicaSet":
             continue
         base, _, suffix = owner.name.rpartition("-")

@@ -43,6 +43,13 @@ def held_requests(pod: Pod) -> Quantities:
     return _add(_at_busiest(pod.spec, held) | pod_level_requests(pod.spec), pod.spec.overhead)
 
 
+def resources_in_force(pod: Pod) -> dict[str, Requirements]:
+    """By container and native sidecar. During a resize the status is the truth, and the spec a wish."""
+    statuses = pod.status.container_statuses + pod.status.init_container_statuses
+    stated = {each.name: each.resources for each in pod.spec.long_running}
+    return stated | {each.name: each.resources for each in statuses if each.resources and each.name in stated}
+
+
 def container_requests(spec: PodSpec) -> Quantities:
     return _at_busiest(spec, lambda container: container.resources.defaulted_requests)
 

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import signal
+import ssl
 import time
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
@@ -24,6 +25,8 @@ class Service:
         ProcessCollector(registry=self.metrics)
         # Why it is not ready, or None if it is.
         self.unreadiness: Callable[[], str | None] = lambda: "starting"
+        # Metrics in the plain text format that prometheus_client would name or type wrongly.
+        self.more_metrics: Callable[[], bytes] | None = None
 
     def run(self, work: Callable[[], Coroutine[Any, Any, object]], addresses: Sequence[Address]) -> None:
         """Until SIGTERM or SIGINT cancels `work`, which then cleans up. Its failure ends the service."""
@@ -46,7 +49,7 @@ class Service:
         await runner.setup()
         try:
             for address in dict.fromkeys(addresses):
-                await _listen(runner, address)
+                await listen(runner, address, "probes and metrics")
             task = asyncio.create_task(work())
             for number in signal.SIGTERM, signal.SIGINT:
                 asyncio.get_running_loop().add_signal_handler(number, self._stop, task)
@@ -68,16 +71,19 @@ class Service:
         return web.Response(status=503 if problem else 200, text=f"{problem or 'ok'}\n")
 
     async def _metrics(self, request: web.Request) -> web.Response:
-        encode, content_type = choose_encoder(request.headers.get("Accept", ""))
-        return web.Response(body=encode(self.metrics), headers={"Content-Type": content_type})
+        encode, content_type = choose_encoder("" if self.more_metrics else request.headers.get("Accept", ""))
+        page = encode(self.metrics) + (self.more_metrics() if self.more_metrics else b"")
+        return web.Response(body=page, headers={"Content-Type": content_type})
 
 
-async def _listen(runner: web.AppRunner, address: Address) -> None:
+async def listen(
+    runner: web.AppRunner, address: Address, what: str, tls: ssl.SSLContext | None = None
+) -> None:
     try:
-        await web.TCPSite(runner, *address).start()
+        await web.TCPSite(runner, *address, ssl_context=tls).start()
     except OSError as error:
         raise PlimsollError(f"cannot listen on {address}: {error.strerror}") from None
-    _log.info("serving probes and metrics on %s", address)
+    _log.info("serving %s on %s", what, address)
 
 
 class _OneLine(logging.Formatter):

@@ -6,10 +6,12 @@ from collections.abc import Awaitable, Callable, Hashable
 from typing import Generic, NoReturn, TypeVar
 
 from plimsoll.errors import PlimsollError
+from plimsoll.kube.client import Conflict, NotFound
 
 Key = TypeVar("Key", bound=Hashable)
 
 FIRST_RETRY, LONGEST_RETRY = 0.25, 300.0
+_LONGEST_LAG = 4
 
 _log = logging.getLogger(__name__)
 
@@ -17,14 +19,18 @@ _log = logging.getLogger(__name__)
 class WorkQueue(Generic[Key]):
     """`reconcile` may return the seconds after which it wants the key again. If it raises, it is retried."""
 
-    def __init__(self, name: str, reconcile: Callable[[Key], Awaitable[float | None]]) -> None:
-        self._name, self._reconcile = name, reconcile
+    def __init__(
+        self,
+        name: str,
+        reconcile: Callable[[Key], Awaitable[float | None]],
+        on_failure: Callable[[], object] = lambda: None,
+    ) -> None:
+        self._name, self._reconcile, self._on_failure = name, reconcile, on_failure
         self._ready: asyncio.Queue[Key] = asyncio.Queue()
         self._wanted: set[Key] = set()
         self._working: set[Key] = set()
         self._timers: dict[Key, asyncio.TimerHandle] = {}
         self._retry_after: dict[Key, float] = {}
-        self.failures = 0
 
     def add(self, key: Key) -> None:
         if key not in self._wanted:
@@ -62,9 +68,12 @@ class WorkQueue(Generic[Key]):
         try:
             delay = await self._reconcile(key)
         except Exception as error:
-            self.failures += 1
             pause = self._retry_after.get(key, FIRST_RETRY)
             self._retry_after[key] = min(2 * pause, LONGEST_RETRY)
+            # A cache that is a moment behind is normal. Only one that stays behind is a failure.
+            if isinstance(error, Conflict | NotFound) and pause < _LONGEST_LAG:
+                return pause
+            self._on_failure()
             is_bug = not isinstance(error, PlimsollError)
             _log.warning("%s: %s failed, and will be retried: %s", self._name, key, error, exc_info=is_bug)
             return pause

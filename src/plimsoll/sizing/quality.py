@@ -20,30 +20,50 @@ class Metric(NamedTuple):
     name: str
     labels: tuple[str, ...]
     bounds: tuple[float, ...]  # of the buckets before +Inf. A counter has none.
+    meaning: str
 
 
-def _metric(name: str, labels: str, bounds: tuple[float, ...]) -> Metric:
-    return Metric(f"vpa_quality_{name}", tuple(labels.split()), bounds)
+def _metric(name: str, labels: str, bounds: tuple[float, ...], meaning: str) -> Metric:
+    return Metric(f"vpa_quality_{name}", tuple(labels.split()), bounds, meaning)
 
 
-RELATIVE_DIFFS = _metric("usage_recommendation_relative_diffs", "resource is_oom", _RELATIVE)
-MISSING = _metric("usage_sample_missing_recommendation_count", "resource is_oom", ())
+RELATIVE_DIFFS = _metric(
+    "usage_recommendation_relative_diffs",
+    "resource is_oom",
+    _RELATIVE,
+    "Usage less the advice, over the advice.",
+)
+MISSING = _metric(
+    "usage_sample_missing_recommendation_count",
+    "resource is_oom",
+    (),
+    "Samples taken with no advice standing.",
+)
 OVER_USAGE, LOWER_OR_EQUAL = (
     {
         Resource.CPU: _metric(
-            f"cpu_recommendation_{side}_usage_diffs_cores", "recommendation_missing", _CORES
+            f"cpu_recommendation_{side}_usage_diffs_cores", "recommendation_missing", _CORES, meaning
         ),
         Resource.MEMORY: _metric(
-            f"mem_recommendation_{side}_usage_diffs_bytes", "recommendation_missing is_oom", _BYTES
+            f"mem_recommendation_{side}_usage_diffs_bytes", "recommendation_missing is_oom", _BYTES, meaning
         ),
     }
-    for side in ("over", "lower_equal")
+    for side, meaning in (("over", "Advice above usage."), ("lower_equal", "Usage at or above the advice."))
 )
 RECOMMENDATIONS = {
-    Resource.CPU: _metric("cpu_recommendations_cores", "", _CORES),
-    Resource.MEMORY: _metric("mem_recommendations_bytes", "is_oom", _BYTES),
+    Resource.CPU: _metric("cpu_recommendations_cores", "", _CORES, "The advice at each sample."),
+    Resource.MEMORY: _metric("mem_recommendations_bytes", "is_oom", _BYTES, "The advice at each sample."),
 }
-CHANGES = _metric("relative_recommendation_changes", "resource vpa_size_log2", _RELATIVE)
+CHANGES = _metric(
+    "relative_recommendation_changes", "resource vpa_size_log2", _RELATIVE, "New advice over old, less 1."
+)
+# Ours: upstream's judge uncapped advice, and take a guess for the usage at an OOM kill.
+REQUEST_DIFFS = Metric(
+    "plimsoll_usage_request_relative_diffs",
+    ("resource",),
+    _RELATIVE,
+    "Measured usage less the request in force, over that request.",
+)
 METRICS = (
     RELATIVE_DIFFS,
     MISSING,
@@ -84,6 +104,13 @@ def judge_samples(
             _observe(MISSING, labels, np.ones(len(unadvised))),
             _observe(LOWER_OR_EQUAL[resource], labels | {"recommendation_missing": "true"}, unadvised),
         ]
+    )
+
+
+def judge_requests(resource: Resource, usage: Floats, requests: Floats) -> Distributions:
+    has_request = requests > 0
+    return _observe(
+        REQUEST_DIFFS, {"resource": resource.value}, usage[has_request] / requests[has_request] - 1
     )
 
 

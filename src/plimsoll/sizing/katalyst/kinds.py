@@ -3,28 +3,75 @@
 Names and choices are read leniently, so that one bad entry is reported and does not hide the object.
 """
 
-from plimsoll.model.objects import Object, OwnerReference, Quantities
+from typing import Annotated, Any
+
+from plimsoll.model.conditions import StatusCondition
+from plimsoll.model.live import LiveObject, TargetRef, described
+from plimsoll.model.objects import Quantities
 from plimsoll.model.slim import Slim
+
+# Upstream's schema admits only the long spellings, and its controller knows only the short.
+MATCHING_PREFIX = "PodMatchingStrategy"
+_MATCHING = "ForHistoricalPod", "ForFreshPod"
 
 
 class ContainerPolicy(Slim, frozen=True):
-    container_name: str = ""
-    min_allowed: Quantities = {}
-    max_allowed: Quantities = {}
-    controlled_resources: tuple[str, ...] = ("cpu",)
-    controlled_values: str = "RequestsAndLimits"
+    container_name: Annotated[
+        str, described("A container, or * for those with no policy of their own.", is_required=True)
+    ] = ""
+    min_allowed: Annotated[Quantities, described("The least that a target may be.")] = {}
+    max_allowed: Annotated[Quantities, described("The most that a target may be.")] = {}
+    controlled_resources: Annotated[
+        tuple[str, ...], described("Those that get a target: cpu, memory or both.", default=["cpu"])
+    ] = ("cpu",)
+    controlled_values: Annotated[
+        str,
+        described(
+            "The sides that get a target.",
+            *("RequestsAndLimits", "RequestsOnly", "LimitsOnly"),
+            default="RequestsAndLimits",
+        ),
+    ] = "RequestsAndLimits"
+    resource_resize_policy: Annotated[
+        str, described("Restart, if the container must restart to be resized.", default="None")
+    ] = "None"
+
+
+class AlgorithmPolicy(Slim, frozen=True):
+    recommender: Annotated[str, described("With plimsoll, Plimsoll writes the recommendation.")] = ""
+    granularity: Annotated[
+        str, described("With Pod, each pod is sized by itself too.", "Default", "Pod", default="Default")
+    ] = "Default"
+    extensions: Annotated[Any, described("Settings for other recommenders.")] = None
 
 
 class ResourcePolicy(Slim, frozen=True):
+    algorithm_policy: AlgorithmPolicy = AlgorithmPolicy()
     container_policies: tuple[ContainerPolicy, ...] = ()
 
 
 class UpdatePolicy(Slim, frozen=True):
-    pod_apply_strategy: str = "Group"
+    pod_updating_strategy: Annotated[
+        str,
+        described(
+            "How pods get their targets.", "Off", "Recreate", "Inplace", "BestEffortInplace", default="Off"
+        ),
+    ] = "Off"
+    pod_matching_strategy: Annotated[
+        str,
+        described(
+            "Every pod, or those created before or after this object.",
+            *("All", *_MATCHING, *(MATCHING_PREFIX + each for each in _MATCHING)),
+            default="All",
+        ),
+    ] = "All"
+    pod_apply_strategy: Annotated[
+        str, described("With Pod, only a pod's own entry counts for it.", "Pod", "Group", default="Group")
+    ] = "Group"
 
 
 class AutoscalerSpec(Slim, frozen=True):
-    target_ref: OwnerReference
+    target_ref: Annotated[TargetRef, described("The workload to size.", is_required=True)] = TargetRef()
     update_policy: UpdatePolicy = UpdatePolicy()
     resource_policy: ResourcePolicy = ResourcePolicy()
 
@@ -32,11 +79,11 @@ class AutoscalerSpec(Slim, frozen=True):
 class Side(Slim, frozen=True):
     """Requests, or limits."""
 
-    current: Quantities = {}
-    target: Quantities = {}
-    uncapped_target: Quantities = {}
-    lower_bound: Quantities = {}
-    upper_bound: Quantities = {}
+    current: Annotated[Quantities, described("What the smallest pod that is off its target has.")] = {}
+    target: Annotated[Quantities, described("The recommendation, within the container's policy.")] = {}
+    uncapped_target: Annotated[Quantities, described("The recommendation as it was made.")] = {}
+    lower_bound: Annotated[Quantities, described("The policy's minAllowed.")] = {}
+    upper_bound: Annotated[Quantities, described("The policy's maxAllowed.")] = {}
 
 
 class ContainerResources(Slim, frozen=True):
@@ -53,11 +100,20 @@ class PodResources(Slim, frozen=True):
 class AutoscalerStatus(Slim, frozen=True):
     container_resources: tuple[ContainerResources, ...] = ()
     pod_resources: tuple[PodResources, ...] = ()
+    conditions: tuple[StatusCondition, ...] = ()
 
 
-class KatalystAutoscaler(Object, frozen=True):
-    spec: AutoscalerSpec
+class KatalystAutoscaler(LiveObject, frozen=True):
+    """Turns a recommendation into targets for one workload."""
+
+    spec: AutoscalerSpec = AutoscalerSpec()
     status: AutoscalerStatus = AutoscalerStatus()
+
+    def policy_of(self, container: str) -> ContainerPolicy | None:
+        policies = {
+            each.container_name: each for each in reversed(self.spec.resource_policy.container_policies)
+        }
+        return policies.get(container) or policies.get("*")
 
 
 class Recommended(Slim, frozen=True):
@@ -65,18 +121,31 @@ class Recommended(Slim, frozen=True):
 
 
 class ContainerRecommendation(Slim, frozen=True):
-    container_name: str = ""
+    container_name: Annotated[str, described("A container of the workload's pods.", is_required=True)] = ""
     requests: Recommended | None = None
     limits: Recommended | None = None
 
 
 class PodRecommendation(Slim, frozen=True):
-    pod_name: str = ""
+    pod_name: Annotated[str, described("A pod of the workload.", is_required=True)] = ""
     container_recommendations: tuple[ContainerRecommendation, ...] = ()
 
 
 class Recommendations(Slim, frozen=True):
-    """A recommendation's spec, and its status too."""
+    """Sizes for containers, and for those of single pods."""
 
     container_recommendations: tuple[ContainerRecommendation, ...] = ()
     pod_recommendations: tuple[PodRecommendation, ...] = ()
+
+
+class RecommendationStatus(Recommendations, frozen=True):
+    """The owner's targets."""
+
+    conditions: tuple[StatusCondition, ...] = ()
+
+
+class KatalystRecommendation(LiveObject, frozen=True):
+    """Sizes for the workload of its one owner, a KatalystVerticalPodAutoscaler."""
+
+    spec: Recommendations = Recommendations()
+    status: RecommendationStatus = RecommendationStatus()

@@ -6,9 +6,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from plimsoll.model.objects import Pod, Quantities, Requirements
+from plimsoll.model.pods import resources_in_force
 from plimsoll.model.units import Resource
+from plimsoll.sizing.bounds import bound_faults, clamped
 from plimsoll.sizing.katalyst.entries import by_container, by_pod
 from plimsoll.sizing.katalyst.kinds import (
+    MATCHING_PREFIX,
     AutoscalerStatus,
     ContainerPolicy,
     ContainerRecommendation,
@@ -21,7 +24,7 @@ from plimsoll.sizing.katalyst.kinds import (
     Side,
 )
 
-_POLICIES = "spec.resourcePolicy.containerPolicies"
+POLICIES = "spec.resourcePolicy.containerPolicies"
 _SIDES = "requests", "limits"
 _CONTROLLED_SIDES = {
     "": _SIDES,
@@ -39,11 +42,11 @@ class Outcome(NamedTuple):
 def status_for(autoscaler: KatalystAutoscaler, recommendations: Recommendations) -> Outcome:
     """Each recommendation, cropped by its container's policy. `current` is carried over."""
     problems: list[str] = []
-    policies = by_container(autoscaler.spec.resource_policy.container_policies, _POLICIES, problems)
+    policies = by_container(autoscaler.spec.resource_policy.container_policies, POLICIES, problems)
     if refusals := [fault for policy in policies.values() for fault in policy_faults(policy)]:
         return Outcome(None, refusals)
     problems += [
-        f"{_POLICIES}[{name}].controlledResources is empty, so nothing of that container is controlled"
+        f"{POLICIES}[{name}].controlledResources is empty, so nothing of that container is controlled"
         for name, policy in policies.items()
         if not policy.controlled_resources
     ]
@@ -57,27 +60,31 @@ def status_for(autoscaler: KatalystAutoscaler, recommendations: Recommendations)
         )
 
     old_containers, old_pods = _entries(autoscaler.status)
-    containers = by_container(
-        recommendations.container_recommendations, "spec.containerRecommendations", problems
-    )
-    listed = ((each.pod_name, each.container_recommendations) for each in recommendations.pod_recommendations)
-    pods = by_pod(listed, "spec.podRecommendations", problems)
+    containers, pods = entries_of(recommendations, problems)
     for_pods = (
         PodResources(name, cropped(entries, old_pods.get(name, {}))) for name, entries in pods.items()
     )
     return Outcome(AutoscalerStatus(cropped(containers, old_containers), tuple(for_pods)), problems)
 
 
+def entries_of(
+    recommendations: Recommendations, problems: list[str]
+) -> tuple[dict[str, ContainerRecommendation], dict[str, dict[str, ContainerRecommendation]]]:
+    pods = ((each.pod_name, each.container_recommendations) for each in recommendations.pod_recommendations)
+    return (
+        by_container(recommendations.container_recommendations, "spec.containerRecommendations", problems),
+        by_pod(pods, "spec.podRecommendations", problems),
+    )
+
+
 def policy_faults(policy: ContainerPolicy) -> Iterator[str]:
-    place = f"{_POLICIES}[{policy.container_name}]"
+    place = f"{POLICIES}[{policy.container_name}]"
     if policy.controlled_values not in _CONTROLLED_SIDES:
         yield f"{place}.controlledValues is {policy.controlled_values}, which is not one of its choices"
     for name in policy.controlled_resources:
         if name not in tuple(Resource):
             yield f"{place}.controlledResources has {name}, and only cpu and memory can be controlled"
-    for name, least in policy.min_allowed.items():
-        if least > policy.max_allowed.get(name, least):
-            yield f"{place}.minAllowed.{name} is {least}, above maxAllowed's {policy.max_allowed[name]}"
+    yield from bound_faults(policy.min_allowed, policy.max_allowed, place)
 
 
 def _resources(
@@ -95,14 +102,13 @@ def _crop(side: Side, policy: ContainerPolicy | None) -> Side:
     if policy is None:
         return side
     least, most = policy.min_allowed, policy.max_allowed
-    floored = {n: max(q, least.get(n, q)) for n, q in side.target.items() if n in policy.controlled_resources}
-    target = {name: min(amount, most.get(name, amount)) for name, amount in floored.items()}
-    return replace(side, target=target, lower_bound=least, upper_bound=most)
+    controlled = {name: q for name, q in side.target.items() if name in policy.controlled_resources}
+    return replace(side, target=clamped(controlled, least, most), lower_bound=least, upper_bound=most)
 
 
 def with_current(status: AutoscalerStatus, pods: Sequence[Pod], apply_strategy: str) -> AutoscalerStatus:
     """For a pod's entry, what it has. For a container's, what the smallest pod that is off its target has."""
-    running = {pod.metadata.name: _in_force(pod) for pod in pods if not pod.finished}
+    running = {pod.metadata.name: resources_in_force(pod) for pod in pods if not pod.finished}
     everyone = [] if apply_strategy == "Pod" else list(running.values())
     return AutoscalerStatus(
         tuple(_tracked(entry, everyone) for entry in status.container_resources),
@@ -118,21 +124,14 @@ def with_current(status: AutoscalerStatus, pods: Sequence[Pod], apply_strategy: 
     )
 
 
-def _in_force(pod: Pod) -> dict[str, Requirements]:
-    """By container. During a resize the status is the truth, and the spec a wish."""
-    statuses = pod.status.container_statuses + pod.status.init_container_statuses
-    stated = {each.name: each.resources for each in pod.spec.long_running}
-    return stated | {each.name: each.resources for each in statuses if each.resources and each.name in stated}
-
-
 def _tracked(entry: ContainerResources, pods: Iterable[Mapping[str, Requirements]]) -> ContainerResources:
     sizes = [pod[entry.container_name] for pod in pods if entry.container_name in pod]
     sides = {}
     for name in _SIDES:
         if (side := getattr(entry, name)) is not None:
             held = [{n: q for n, q in getattr(size, name).items() if n in side.target} for size in sizes]
-            off_target = [each for each in held if each != side.target]
-            sides[name] = replace(side, current=min(off_target or held, key=_by_size, default={}))
+            differing = [each for each in held if each != side.target]
+            sides[name] = replace(side, current=min(differing or held, key=_by_size, default={}))
     return ContainerResources(entry.container_name, **sides)
 
 
@@ -140,6 +139,34 @@ def _by_size(amounts: Quantities) -> tuple[object, ...]:
     """Missing counts as 0. Names break ties, so that the order of pods cannot."""
     first = (amounts[name].milli_value if name in amounts else 0 for name in Resource)
     return *first, sorted((name, amount.milli_value) for name, amount in amounts.items())
+
+
+def off_target(autoscaler: KatalystAutoscaler, status: AutoscalerStatus, pods: Sequence[Pod]) -> list[str]:
+    """The matching pods that lack their targets. A pod's entry for a container replaces the shared one."""
+    shared, own = _entries(status)
+    if autoscaler.spec.update_policy.pod_apply_strategy == "Pod":
+        shared = {}
+
+    def is_off(pod: Pod) -> bool:
+        entries = shared | own.get(pod.metadata.name, {})
+        return any(
+            side and not side.target.items() <= held.items()
+            for name, size in resources_in_force(pod).items()
+            if name in entries
+            for side, held in ((entries[name].requests, size.requests), (entries[name].limits, size.limits))
+        )
+
+    return sorted(pod.metadata.name for pod in pods if is_matched(autoscaler, pod) and is_off(pod))
+
+
+def is_matched(autoscaler: KatalystAutoscaler, pod: Pod) -> bool:
+    strategy = autoscaler.spec.update_policy.pod_matching_strategy.removeprefix(MATCHING_PREFIX)
+    ours, theirs = autoscaler.metadata.creation_timestamp, pod.metadata.creation_timestamp
+    if not (ours and theirs):
+        return pod.active
+    return pod.active and {"ForHistoricalPod": theirs < ours, "ForFreshPod": theirs > ours}.get(
+        strategy, True
+    )
 
 
 def mirrored(status: AutoscalerStatus) -> Recommendations:

@@ -21,9 +21,12 @@ class Decision:
     calibration: Calibration
 
 
-def decide(state: State, held: Floats) -> Decision:
-    """`held` are the requests in force, or NaN. Each stays unless a change is worth making."""
-    resource, calibration = state.resource, calibrate(state)
+def decide(state: State, held: Floats, calibration: Calibration | None = None) -> Decision:
+    """`held` are the requests in force, or NaN. Each stays unless a change is worth making.
+
+    For part of a fleet, give the whole fleet's `calibration`.
+    """
+    resource, calibration = state.resource, calibration or calibrate(state)
     held_levels = covered_by(resource, held)
     # The minimum stops advice from going lower, but does not raise what already is.
     least = np.fmin(np.where(held > 0, held, np.nan), MINIMUM[resource])

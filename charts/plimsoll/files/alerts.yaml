@@ -1,0 +1,44 @@
+groups:
+  - name: plimsoll
+    rules:
+      - alert: PlimsollHasNoLeader
+        expr: (sum(plimsoll_leader) or vector(0)) < 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No operator holds the Lease, so what it has published stays as it is.
+      - alert: PlimsollKeepsFailing
+        expr: sum by (part) (increase(plimsoll_errors_total[10m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The operator's {{ $labels.part }} keeps failing. Its log says why."
+      - alert: PlimsollCannotWatch
+        expr: max by (resource) (plimsoll_informer_staleness_seconds) > 120
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Plimsoll hears nothing of {{ $labels.resource }}. Check its permissions and the API server."
+      - alert: PlimsollSeesNoUsage
+        expr: time() - max(plimsoll_last_sample_timestamp_seconds) > 900 and sum(plimsoll_workloads) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: No sample has arrived for any workload, so advice is not being reviewed.
+      - alert: PlimsollCyclesAreSlow
+        expr: >-
+          sum(rate(plimsoll_cycle_duration_seconds_sum[30m])) / sum(rate(plimsoll_cycle_duration_seconds_count[30m]))
+          > 30
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: A cycle takes over 30 s. Check Prometheus, and the operator's CPU.
+      - alert: PlimsollRiskIsAboveStated
+        expr: >-
+          sum by (resource) (increase(plimsoll_risk_periods_exceeded_total{of="advice"}[7d]))
+          / (sum by (resource) (increase(plimsoll_risk_periods_total{of="advice"}[7d])) > 100)
+          > 2 * max by (resource) (plimsoll_risk_stated)
+        for: 6h
+        labels: {severity: info}
+        annotations:
+          summary: "Over a week, {{ $labels.resource }} exceeded the advice more than twice as often as stated."

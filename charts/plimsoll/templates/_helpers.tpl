@@ -1,0 +1,83 @@
+{{/* Most helpers take a list of the root context and a component's name. */}}
+
+{{- define "plimsoll.name" -}}
+{{- $release := (first .).Release.Name -}}
+{{- $base := contains "plimsoll" $release | ternary $release (printf "%s-plimsoll" $release) -}}
+{{ $base | trunc 50 | trimSuffix "-" }}-{{ last . }}
+{{- end }}
+
+{{- define "plimsoll.selector" -}}
+app.kubernetes.io/name: plimsoll
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{- define "plimsoll.clusterMetadata" -}}
+name: {{ include "plimsoll.name" . }}
+labels:
+  {{- include "plimsoll.selector" . | nindent 2 }}
+  app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
+{{- end }}
+
+{{- define "plimsoll.metadata" -}}
+namespace: {{ (first .).Release.Namespace | quote }}
+{{ include "plimsoll.clusterMetadata" . }}
+{{- end }}
+
+{{/* A ServiceAccount, bound to the ClusterRole of the same name. */}}
+{{- define "plimsoll.account" -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "plimsoll.metadata" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- include "plimsoll.clusterMetadata" . | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "plimsoll.name" . }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ include "plimsoll.name" . }}, namespace: {{ (first .).Release.Namespace | quote }}}
+{{- end }}
+
+{{- define "plimsoll.pod" -}}
+{{- $values := get (first .).Values (last .) -}}
+serviceAccountName: {{ include "plimsoll.name" . }}
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+imagePullSecrets: {{ toJson (first .).Values.image.pullSecrets }}
+nodeSelector: {{ toJson $values.nodeSelector }}
+tolerations: {{ toJson $values.tolerations }}
+priorityClassName: {{ $values.priorityClassName | quote }}
+topologySpreadConstraints:
+  - topologyKey: kubernetes.io/hostname
+    maxSkew: 1
+    whenUnsatisfiable: ScheduleAnyway
+    labelSelector:
+      matchLabels:
+        {{- include "plimsoll.selector" . | nindent 8 }}
+{{- end }}
+
+{{- define "plimsoll.container" -}}
+{{- $image := (first .).Values.image -}}
+{{- $repository := required "set image.repository to where you pushed the image of Plimsoll's Dockerfile" $image.repository -}}
+name: {{ last . }}
+image: {{ printf "%s:%s" $repository (toString ($image.tag | default (first .).Chart.AppVersion)) | quote }}
+imagePullPolicy: {{ $image.pullPolicy | quote }}
+resources: {{ toJson (get (first .).Values (last .)).resources }}
+securityContext:
+  readOnlyRootFilesystem: true
+  allowPrivilegeEscalation: false
+  capabilities: {drop: [ALL]}
+livenessProbe:
+  httpGet: {path: /livez, port: metrics}
+  timeoutSeconds: 10
+  failureThreshold: 6
+readinessProbe:
+  httpGet: {path: /readyz, port: metrics}
+  timeoutSeconds: 10
+{{- end }}

@@ -1,0 +1,70 @@
+{{- if .Values.estimator.enabled }}
+{{- $it := list . "estimator" }}
+{{- $estimator := .Values.estimator }}
+{{- $cluster := required "set estimator.clusterName to this cluster's name in Karmada" $estimator.clusterName }}
+{{ include "plimsoll.account" $it }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "plimsoll.clusterMetadata" $it | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [nodes, pods, resourcequotas], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [deployments, replicasets], verbs: [list, watch]}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "plimsoll.metadata" $it | nindent 2 }}
+spec:
+  replicas: {{ int $estimator.replicas }}
+  selector:
+    matchLabels:
+      {{- include "plimsoll.selector" $it | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "plimsoll.selector" $it | nindent 8 }}
+    spec:
+      {{- include "plimsoll.pod" $it | nindent 6 }}
+      containers:
+        - {{- include "plimsoll.container" $it | nindent 10 }}
+          args:
+            - estimator
+            - --bind-address=0.0.0.0:8080
+            - {{ printf "--cluster-name=%s" (toString $cluster) | quote }}
+            {{- if $estimator.tlsSecret }}
+            - --grpc-auth-cert-file=/etc/plimsoll/tls/tls.crt
+            - --grpc-auth-key-file=/etc/plimsoll/tls/tls.key
+            {{- if $estimator.requireClientCertificate }}
+            - --grpc-client-ca-file=/etc/plimsoll/tls/ca.crt
+            {{- end }}
+            {{- end }}
+            {{- range $estimator.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          ports:
+            - {name: metrics, containerPort: 8080}
+            - {name: grpc, containerPort: 10352}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+            {{- if $estimator.tlsSecret }}
+            - {name: tls, mountPath: /etc/plimsoll/tls, readOnly: true}
+            {{- end }}
+      volumes:
+        - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 1Mi}}
+        {{- with $estimator.tlsSecret }}
+        - {name: tls, secret: {secretName: {{ quote . }}}}
+        {{- end }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "plimsoll.metadata" $it | nindent 2 }}
+spec:
+  selector:
+    {{- include "plimsoll.selector" $it | nindent 4 }}
+  ports:
+    - {name: metrics, port: 8080, targetPort: metrics}
+    - {name: grpc, port: 10352, targetPort: grpc}
+{{- end }}

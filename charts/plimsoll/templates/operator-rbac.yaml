@@ -1,0 +1,56 @@
+{{- if .Values.operator.enabled }}
+{{- $it := list . "operator" }}
+{{- $controllers := .Values.operator.controllers }}
+{{- $sizes := or $controllers.vpa $controllers.katalyst }}
+{{ include "plimsoll.account" $it }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "plimsoll.clusterMetadata" $it | nindent 2 }}
+rules:
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [events], verbs: [get, create]}
+  {{- if $sizes }}
+  - {apiGroups: [""], resources: [pods, replicationcontrollers], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [list, watch]}
+  - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list, watch]}
+  {{- if not .Values.prometheus.url }}
+  - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
+  {{- end }}
+  {{- end }}
+  {{- if $controllers.vpa }}
+  - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [list, watch]}
+  - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers/status], verbs: [patch]}
+  {{- end }}
+  {{- if $controllers.katalyst }}
+  - apiGroups: [autoscaling.katalyst.kubewharf.io]
+    resources: [katalystverticalpodautoscalers]
+    verbs: [list, watch]
+  - apiGroups: [autoscaling.katalyst.kubewharf.io]
+    resources: [verticalpodautoscalerrecommendations]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [autoscaling.katalyst.kubewharf.io]
+    resources: [katalystverticalpodautoscalers/status, verticalpodautoscalerrecommendations/status]
+    verbs: [patch]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "plimsoll.metadata" $it | nindent 2 }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [plimsoll-operator], verbs: [get, patch]}
+  {{- if $sizes }}
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, create, patch, delete]}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "plimsoll.metadata" $it | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ include "plimsoll.name" $it }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ include "plimsoll.name" $it }}, namespace: {{ .Release.Namespace | quote }}}
+{{- end }}

@@ -1,0 +1,103 @@
+{{- if .Values.operator.enabled }}
+{{- $it := list . "operator" }}
+{{- $operator := .Values.operator }}
+{{- $controllers := list }}
+{{- range $name, $enabled := $operator.controllers }}
+{{- if $enabled }}{{ $controllers = append $controllers $name }}{{ end }}
+{{- end }}
+{{- if not $controllers }}{{ fail "turn on one of operator.controllers, or set operator.enabled to false" }}{{ end }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "plimsoll.metadata" $it | nindent 2 }}
+spec:
+  replicas: {{ int $operator.replicas }}
+  selector:
+    matchLabels:
+      {{- include "plimsoll.selector" $it | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "plimsoll.selector" $it | nindent 8 }}
+    spec:
+      {{- include "plimsoll.pod" $it | nindent 6 }}
+      containers:
+        - {{- include "plimsoll.container" $it | nindent 10 }}
+          args:
+            - operator
+            - --bind-address=0.0.0.0:8080
+            - {{ printf "--controllers=%s" (join "," $controllers) | quote }}
+            - {{ printf "--recommender-name=%s" $operator.recommenderName | quote }}
+            - {{ printf "--profile=%s" $operator.profile | quote }}
+            {{- if $operator.publishActive }}
+            - --publish-active
+            {{- end }}
+            {{- with .Values.prometheus.url }}
+            - {{ printf "--prometheus-url=%s" . | quote }}
+            {{- end }}
+            {{- with .Values.prometheus.clusterLabel }}
+            - {{ printf "--cluster-label=%s" . | quote }}
+            {{- end }}
+            {{- if .Values.prometheus.tokenSecret }}
+            - --prometheus-token-file=/etc/plimsoll/prometheus/token
+            {{- end }}
+            {{- if .Values.webhooks.enabled }}
+            - --tls-cert-file=/etc/plimsoll/tls/tls.crt
+            - --tls-private-key-file=/etc/plimsoll/tls/tls.key
+            {{- end }}
+            {{- range $operator.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env: {{ toJson $operator.extraEnv }}
+          ports:
+            - {name: metrics, containerPort: 8080}
+            {{- if .Values.webhooks.enabled }}
+            - {name: webhooks, containerPort: 9443}
+            {{- end }}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+            {{- if .Values.prometheus.tokenSecret }}
+            - {name: prometheus, mountPath: /etc/plimsoll/prometheus, readOnly: true}
+            {{- end }}
+            {{- if .Values.webhooks.enabled }}
+            - {name: tls, mountPath: /etc/plimsoll/tls, readOnly: true}
+            {{- end }}
+            {{- range $operator.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
+      volumes:
+        # OpenSSL reads a client's key only from a file.
+        - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 1Mi}}
+        {{- with .Values.prometheus.tokenSecret }}
+        - {name: prometheus, secret: {secretName: {{ quote . }}}}
+        {{- end }}
+        {{- if .Values.webhooks.enabled }}
+        - {name: tls, secret: {secretName: {{ .Values.webhooks.existingSecret | default (include "plimsoll.name" $it) | quote }}}}
+        {{- end }}
+        {{- range $operator.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "plimsoll.metadata" $it | nindent 2 }}
+spec:
+  selector:
+    {{- include "plimsoll.selector" $it | nindent 4 }}
+  ports:
+    - {name: metrics, port: 8080, targetPort: metrics}
+    {{- if .Values.webhooks.enabled }}
+    - {name: webhooks, port: 443, targetPort: webhooks}
+    {{- end }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "plimsoll.metadata" $it | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      {{- include "plimsoll.selector" $it | nindent 6 }}
+{{- end }}

@@ -1,0 +1,54 @@
+{{- $controllers := .Values.operator.controllers }}
+{{- if and .Values.operator.enabled .Values.webhooks.enabled }}
+{{- $it := list . "operator" }}
+{{- $name := include "plimsoll.name" $it }}
+{{- $authority := .Values.webhooks.caBundle | b64enc }}
+{{- if not .Values.webhooks.existingSecret }}
+{{- /* An upgrade keeps the certificate that is there. */}}
+{{- $data := (lookup "v1" "Secret" .Release.Namespace $name).data }}
+{{- if not $data }}
+{{- $host := printf "%s.%s.svc" $name .Release.Namespace }}
+{{- $ca := genCA "plimsoll" 3650 }}
+{{- $issued := genSignedCert "plimsoll" nil (list $host) 3650 $ca }}
+{{- $data = dict "ca.crt" (b64enc $ca.Cert) "tls.crt" (b64enc $issued.Cert) "tls.key" (b64enc $issued.Key) }}
+{{- end }}
+{{- $authority = get $data "ca.crt" }}
+apiVersion: v1
+kind: Secret
+metadata:
+  {{- include "plimsoll.metadata" $it | nindent 2 }}
+type: kubernetes.io/tls
+data: {{ toJson $data }}
+---
+{{- end }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  {{- include "plimsoll.clusterMetadata" $it | nindent 2 }}
+  annotations: {{ toJson .Values.webhooks.annotations }}
+webhooks:
+  - name: validate.plimsoll.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    # While the operator is down, an invalid object is stored, and later gets a condition.
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    clientConfig:
+      service: {namespace: {{ .Release.Namespace | quote }}, name: {{ $name }}, path: /validate}
+      {{- with $authority }}
+      caBundle: {{ quote . }}
+      {{- end }}
+    rules:
+      {{- if $controllers.vpa }}
+      - apiGroups: [autoscaling.k8s.io]
+        apiVersions: [v1]
+        resources: [verticalpodautoscalers]
+        operations: [CREATE, UPDATE]
+      {{- end }}
+      {{- if $controllers.katalyst }}
+      - apiGroups: [autoscaling.katalyst.kubewharf.io]
+        apiVersions: [v1alpha1]
+        resources: [katalystverticalpodautoscalers, verticalpodautoscalerrecommendations]
+        operations: [CREATE, UPDATE]
+      {{- end }}
+{{- end }}

@@ -1,0 +1,72 @@
+image:
+  # Required. No image is published: build the Dockerfile, and push it to a registry of your own.
+  repository: ""
+  # Default: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+operator:
+  enabled: true
+  replicas: 2
+  controllers:
+    vpa: true
+    # Off unless asked for, since Katalyst's own controller may be running.
+    katalyst: false
+  # With `default`, it also serves the VerticalPodAutoscalers that name no recommender.
+  recommenderName: plimsoll
+  # Publish to objects whose mode is not Off. Upstream's updater and webhooks then apply the advice.
+  publishActive: false
+  profile: balanced
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+  # For up to 2,000 objects.
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
+  nodeSelector: {}
+  tolerations: []
+  priorityClassName: ""
+
+prometheus:
+  # Without it, the operator polls the metrics API, and starts with no history.
+  url: ""
+  # Such as cluster=prod, in a Prometheus that holds several clusters.
+  clusterLabel: ""
+  # A Secret whose key `token` is a bearer token.
+  tokenSecret: ""
+
+webhooks:
+  enabled: true
+  # A kubernetes.io/tls Secret for the operator's Service. Without one, the chart makes a certificate.
+  existingSecret: ""
+  # For existingSecret: its authority as PEM, or an annotation that has one injected.
+  caBundle: ""
+  annotations: {}
+
+monitoring:
+  # These two need the Prometheus Operator's CRDs.
+  serviceMonitor: false
+  alerts: false
+  # A ConfigMap for Grafana's sidecar.
+  dashboard: false
+  # For the ServiceMonitor and the PrometheusRule, so that your Prometheus selects them.
+  labels: {}
+
+estimator:
+  enabled: false
+  # Required if enabled: this cluster's name in Karmada.
+  clusterName: ""
+  replicas: 2
+  # A kubernetes.io/tls Secret for gRPC. With requireClientCertificate, it needs a ca.crt too.
+  tlsSecret: ""
+  requireClientCertificate: true
+  extraArgs: []
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
+  nodeSelector: {}
+  tolerations: []
+  priorityClassName: ""

@@ -1,0 +1,1 @@
+"""`plimsoll operator`: reconcilers and admission webhooks."""

@@ -1,0 +1,225 @@
+"""The cluster's pods and their owners, as they change."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from functools import partial
+from typing import Generic, NamedTuple, TypeVar
+
+import msgspec
+
+from plimsoll.collect.attribution import status_kills
+from plimsoll.collect.live import api_resource
+from plimsoll.collect.objects import decode_object, is_built_in
+from plimsoll.kube.client import ApiClient, ApiResource
+from plimsoll.kube.informer import Informer, Key
+from plimsoll.model.live import TargetRef
+from plimsoll.model.objects import Cluster, Controller, ControllerSpec, Pod, PodSpec, decode_quantity
+from plimsoll.model.owners import Ref, declared_owner
+from plimsoll.model.pods import resources_in_force
+from plimsoll.model.selectors import LabelSelector
+from plimsoll.model.units import HOUR, Resource
+from plimsoll.model.workloads import Workload
+from plimsoll.runtime.watching import Informers
+from plimsoll.sizing.tracking.record import Kill
+
+_OWNERS = {
+    kind: api_resource(kind)
+    for kind in ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "CronJob", "Job")
+} | {"ReplicationController": ApiResource("v1", "replicationcontrollers", "ReplicationController")}
+_REVISIONS = "ReplicaSet", "Job"
+# After its pod has gone, long enough for another replica to take over and count it.
+_KILLS_LAST = HOUR
+
+Name = TypeVar("Name", bound=Hashable)
+
+
+class _Owner(Controller, frozen=True):
+    class Spec(ControllerSpec, frozen=True):
+        selector: LabelSelector | None = None
+
+    spec: Spec = Spec()
+
+
+_decode_owner = msgspec.json.Decoder(_Owner, dec_hook=decode_quantity).decode
+
+
+class Target(NamedTuple):
+    ref: Ref
+    pods: list[Pod]
+    template: PodSpec | None
+    # A reason code and a message, if it cannot be sized.
+    refusal: tuple[str, str] | None
+
+
+class _Sighting(NamedTuple):
+    pod: Ref
+    owners: frozenset[Ref]
+    container: str
+    kill: Kill
+
+
+class _Index(Generic[Name]):
+    def __init__(self) -> None:
+        self._members: dict[Name, set[Ref]] = {}
+
+    def set(self, name: Name, member: Ref, is_member: bool) -> None:
+        if is_member:
+            self._members.setdefault(name, set()).add(member)
+        elif name in self._members:
+            self._members[name].discard(member)
+            if not self._members[name]:
+                del self._members[name]
+
+    def __getitem__(self, name: Name) -> list[Ref]:
+        return sorted(self._members.get(name, ()))
+
+
+class Inventory:
+    """A pod belongs to each owner above it. One with no owner belongs to those whose selector it matches."""
+
+    def __init__(self, api: ApiClient) -> None:
+        self._objects: dict[Ref, Pod | _Owner] = {}
+        self._children: _Index[Ref] = _Index()
+        # By namespace, label and value.
+        self._ownerless: _Index[tuple[str, str, str]] = _Index()
+        self._selecting: _Index[tuple[str, str, str]] = _Index()
+        self._sightings: dict[str, dict[tuple[str, str, int], _Sighting]] = defaultdict(dict)
+        # Each hears of every workload whose pods or template have changed.
+        self.listeners: list[Callable[[Ref], None]] = []
+        self.informers = [
+            Informer(
+                api, api_resource("Pod"), partial(decode_object, "v1", "Pod"), partial(self._note, "Pod")
+            ),
+            *(
+                Informer(api, each, _decode_owner, partial(self._note, kind))
+                for kind, each in _OWNERS.items()
+            ),
+        ]
+        self.watching = Informers(self.informers)
+
+    def _note(self, kind: str, key: Key, item: object) -> None:
+        ref = Ref(key[0], kind, key[1])
+        if isinstance(item, _Owner):
+            # Old revisions are most of a cluster's templates, and none is needed.
+            is_revision = kind in _REVISIONS and item.metadata.controller
+            item = _Owner(item.metadata, kind, _Owner.Spec() if is_revision else item.spec)
+        old = self._objects.get(ref)
+        if item == old:
+            return
+        affected = self.above(ref)
+        if old:
+            self._link(ref, self._objects.pop(ref), is_linked=False)
+        if isinstance(item, Pod | _Owner):
+            self._objects[ref] = item
+            self._link(ref, item, is_linked=True)
+            affected |= self.above(ref)
+        if isinstance(item, Pod):
+            self._note_kills(ref, item)
+        for each in affected:
+            for listener in self.listeners:
+                listener(each)
+
+    def _link(self, ref: Ref, item: Pod | _Owner, *, is_linked: bool) -> None:
+        if owner := declared_owner(item.metadata):
+            self._children.set(owner, ref, is_linked)
+        elif isinstance(item, Pod):
+            for label in item.metadata.labels.items():
+                self._ownerless.set((ref.namespace, *label), ref, is_linked)
+        if isinstance(item, _Owner) and item.spec.selector and item.spec.selector.match_labels:
+            self._selecting.set(
+                (ref.namespace, *min(item.spec.selector.match_labels.items())), ref, is_linked
+            )
+
+    def above(self, ref: Ref) -> set[Ref]:
+        """Itself too."""
+        found, item = {ref}, self._objects.get(ref)
+        if isinstance(item, Pod) and not declared_owner(item.metadata):
+            for label in item.metadata.labels.items():
+                found.update(
+                    each for each in self._selecting[(ref.namespace, *label)] if self._selects(each, ref)
+                )
+        while item and (owner := declared_owner(item.metadata)) and owner not in found:
+            found.add(owner)
+            item = self._objects.get(owner)
+        return found
+
+    def _selects(self, owner: Ref, pod: Ref) -> bool:
+        item = self._objects[owner]
+        selector = item.spec.selector if isinstance(item, _Owner) else None
+        return bool(selector and selector.matches(self._objects[pod].metadata.labels))
+
+    def pods_of(self, ref: Ref) -> list[Pod]:
+        found, item = [ref], self._objects.get(ref)
+        for each in found:
+            # An object has one owner, so the only cycle that can be met leads back to the start.
+            found += [child for child in self._children[each] if child != ref]
+        if isinstance(item, _Owner) and item.spec.selector and item.spec.selector.match_labels:
+            candidates = (
+                self._ownerless[(ref.namespace, *label)] for label in item.spec.selector.match_labels.items()
+            )
+            found += [pod for pod in min(candidates, key=len) if self._selects(ref, pod)]
+        return [pod for each in found if isinstance(pod := self._objects.get(each), Pod)]
+
+    def target(self, namespace: str, wanted: TargetRef) -> Target:
+        ref = Ref(namespace, wanted.kind, wanted.name)
+        item, refusal = self._objects.get(ref), None
+        named = f"spec.targetRef names {ref.kind} {ref.name}"
+        is_known_kind = ref.kind in _OWNERS and (
+            is_built_in(wanted.api_version, ref.kind) or "." not in wanted.api_version
+        )
+        if item is None and is_known_kind:
+            refusal = "TargetNotFound", f"{named}, which does not exist"
+        elif item and (owner := declared_owner(item.metadata)) and owner.kind in _OWNERS:
+            refusal = "TargetNotTopmost", f"{named}, and should name its owner, {owner.kind} {owner.name}"
+        template = item.template if isinstance(item, _Owner) else None
+        return Target(ref, self.pods_of(ref), template.spec if template else None, refusal)
+
+    def workload(self, ref: Ref) -> Workload:
+        pods = self.pods_of(ref)
+        return Workload(ref, sum(pod.active for pod in pods), pods[-1].spec if pods else PodSpec())
+
+    def has(self, ref: Ref) -> bool:
+        return ref in self._objects
+
+    def cluster(self) -> Cluster:
+        return Cluster(
+            pods=tuple(each for each in self._objects.values() if isinstance(each, Pod)),
+            controllers=tuple(each for each in self._objects.values() if isinstance(each, _Owner)),
+        )
+
+    def _note_kills(self, ref: Ref, pod: Pod) -> None:
+        for container, (when, name, limit) in _kills_in_status(pod):
+            size = resources_in_force(pod)[container]
+            request, in_force = size.defaulted_requests.get(Resource.MEMORY), size.limits.get(Resource.MEMORY)
+            kill = Kill(when, name, in_force.value if in_force else limit, request.value if request else 0)
+            sighting = _Sighting(ref, frozenset(self.above(ref)), container, kill)
+            self._sightings[ref.namespace].setdefault((name, container, when), sighting)
+
+    def kills_of(self, ref: Ref) -> Iterator[tuple[str, Kill]]:
+        """By container, of pods that have gone too."""
+        for each in self._sightings.get(ref.namespace, {}).values():
+            # Its owners may have been heard of only after the kill.
+            if any(ref in self.above(owner) for owner in each.owners):
+                yield each.container, each.kill
+
+    def forget_old_kills(self) -> None:
+        for namespace, sightings in list(self._sightings.items()):
+            for key, each in list(sightings.items()):
+                pod = self._objects.get(each.pod)
+                shown = (
+                    {(name, kill[0]) for name, kill in _kills_in_status(pod)} if isinstance(pod, Pod) else ()
+                )
+                if (
+                    each.container,
+                    each.kill.time,
+                ) not in shown and each.kill.time < time.time() - _KILLS_LAST:
+                    del sightings[key]
+            if not sightings:
+                del self._sightings[namespace]
+
+
+def _kills_in_status(pod: Pod) -> list[tuple[str, tuple[int, str, int]]]:
+    created = pod.metadata.creation_timestamp
+    found = status_kills(pod, int(created.timestamp()) if created else 0)
+    return [(container, (kill.time, kill.pod, kill.limit or 0)) for container, kill in found]

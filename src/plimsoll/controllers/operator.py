@@ -1,0 +1,117 @@
+"""The operator: its controllers, put together."""
+
+import asyncio
+import logging
+import socket
+import uuid
+from collections.abc import Coroutine, Sequence
+from contextlib import suppress
+from typing import Any
+
+from plimsoll.controllers import katalyst, vpa
+from plimsoll.controllers.advisor import Advisor
+from plimsoll.controllers.definitions import Definitions
+from plimsoll.controllers.leadership import Leadership
+from plimsoll.controllers.metrics import Metrics
+from plimsoll.controllers.quality import Quality
+from plimsoll.controllers.recommendations import RECOMMENDATIONS
+from plimsoll.controllers.settings import Settings
+from plimsoll.controllers.supervisor import Plan, Supervisor
+from plimsoll.controllers.tools import Tools
+from plimsoll.controllers.webhooks import Webhooks
+from plimsoll.controllers.writer import Writer
+from plimsoll.kube.client import ApiClient, connect
+from plimsoll.kube.config import Context
+from plimsoll.kube.election import Election, Timing
+from plimsoll.runtime.address import Address
+from plimsoll.runtime.service import Service
+from plimsoll.sizing.katalyst.kinds import KatalystAutoscaler
+from plimsoll.transport import first_of
+
+LEASE = "plimsoll-operator"
+_REQUEST_TIMEOUT = 30
+# Within Kubernetes' default grace period.
+_SECONDS_TO_SAVE = 20
+
+_log = logging.getLogger(__name__)
+
+
+class Operator:
+    def __init__(self, settings: Settings, service: Service, api: ApiClient, election: Election) -> None:
+        self._settings, self._service = settings, service
+        # Another installation, with a Lease of its own, is then seen as the rival that it is.
+        api.manager = f"plimsoll/{settings.namespace}"
+        self._leadership, self._definitions = Leadership(election), Definitions(api)
+        metrics, quality = Metrics(service.metrics), Quality(settings.risks)
+        metrics.leader.set_function(lambda: election.is_leader)
+        service.metrics.register(quality)
+        service.more_metrics = quality.page
+        self._tools = Tools(settings, api, Writer(api, lambda: election.is_leader, metrics.writes), metrics)
+        self._supervisor = Supervisor(self._definitions, self._leadership, metrics)
+        self._advisor = Advisor(self._tools, quality)
+        self._needs_advisor = asyncio.Event()
+        self._katalyst: katalyst.KatalystController | None = None
+        self._webhooks = Webhooks(settings.webhooks, self._neighbours) if settings.webhooks else None
+
+    async def run(self) -> None:
+        self._service.unreadiness = self._unreadiness
+        plans = [
+            Plan("vpa", [vpa.AUTOSCALERS], self._build_vpa),
+            Plan("katalyst", [katalyst.AUTOSCALERS, RECOMMENDATIONS], self._build_katalyst),
+        ]
+        jobs: list[Coroutine[Any, Any, object]] = [
+            self._definitions.informer.run(),
+            self._leadership.run(),
+            self._keep_advisor(),
+            *(self._supervisor.keep(plan) for plan in plans if plan.name in self._settings.controllers),
+            *([self._webhooks.run()] if self._webhooks else []),
+        ]
+        everything = asyncio.create_task(first_of(*jobs))
+        try:
+            await asyncio.shield(everything)
+        finally:
+            # The Lease is still being renewed, so this is the leader's writing.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_SECONDS_TO_SAVE):
+                    await self._advisor.save_all()
+            everything.cancel()
+            await asyncio.wait([everything])
+
+    def _unreadiness(self) -> str | None:
+        """A standby is ready too. One controller's trouble must not take the webhooks out of service."""
+        if not self._definitions.informer.synced.is_set():
+            return "waiting for the first list of customresourcedefinitions"
+        return "starting the webhooks" if self._webhooks and not self._webhooks.is_listening else None
+
+    async def _keep_advisor(self) -> None:
+        """Pods are watched only once some controller needs them."""
+        await self._needs_advisor.wait()
+        await self._supervisor.keep(Plan("history", [], lambda: self._advisor))
+
+    def _build_vpa(self) -> vpa.VpaController:
+        self._needs_advisor.set()
+        return vpa.VpaController(self._tools, self._advisor)
+
+    def _build_katalyst(self) -> katalyst.KatalystController:
+        self._needs_advisor.set()
+        stored = self._definitions.stored_version(katalyst.AUTOSCALERS)
+        self._katalyst = katalyst.KatalystController(self._tools, self._advisor, stored)
+        return self._katalyst
+
+    def _neighbours(self, item: KatalystAutoscaler) -> list[KatalystAutoscaler]:
+        return self._katalyst.neighbours(item) if self._katalyst else []
+
+
+def run_operator(context: Context, settings: Settings, addresses: Sequence[Address]) -> None:
+    service = Service()
+
+    async def work() -> None:
+        # The Lease has connections of its own, so that it never waits behind other requests.
+        async with connect(context, _REQUEST_TIMEOUT) as api, connect(context, _REQUEST_TIMEOUT) as lease_api:
+            identity = f"{socket.gethostname()}_{uuid.uuid4()}"
+            election = Election(lease_api, settings.namespace, LEASE, identity, Timing())
+            source = "Prometheus" if settings.prometheus else "the metrics API"
+            _log.info("usage comes from %s; the Lease and checkpoints are in %s", source, settings.namespace)
+            await Operator(settings, service, api, election).run()
+
+    service.run(work, addresses)

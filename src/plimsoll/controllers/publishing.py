@@ -1,0 +1,197 @@
+"""What the VPA and Katalyst controllers share: following objects and their pods, and writing with care."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from plimsoll.controllers.advisor import Advisor, Waiting
+from plimsoll.controllers.claims import Claim
+from plimsoll.controllers.inventory import Target
+from plimsoll.controllers.reading import read
+from plimsoll.controllers.statuses import Contested, Statuses
+from plimsoll.controllers.tools import Tools
+from plimsoll.errors import PlimsollError
+from plimsoll.kube.client import ApiResource
+from plimsoll.kube.events import RECHECK_SECONDS
+from plimsoll.kube.informer import Informer, Key
+from plimsoll.model.conditions import StatusCondition, condition
+from plimsoll.model.live import LiveObject, TargetRef
+from plimsoll.model.owners import Ref
+from plimsoll.runtime.work_queue import WorkQueue
+from plimsoll.sizing.tracking.figures import Advice, Amounts, Control, Figures, advise, sizes_today
+from plimsoll.sizing.tracking.findings import Finding, cap_kills, low_confidence
+
+Item = TypeVar("Item", bound=LiveObject)
+
+_WORKERS = 4
+_SECONDS_WHILE_STALE = 10
+_WARNINGS = Finding.UNSUPPORTED, Finding.CAP_KILLS
+
+
+class Wish(NamedTuple):
+    """What an object asks of the advisor."""
+
+    mode: str
+    control: Callable[[str], Control]
+    memory_cap: Callable[[str, Figures], tuple[float, float]]
+    published: Amounts
+
+
+class Counsel(NamedTuple):
+    advice: Advice | None  # None if what is published should stay
+    conditions: list[StatusCondition]
+
+
+class Publisher(ABC, Generic[Item]):
+    def __init__(
+        self, name: str, resource: ApiResource, shape: type[Item], tools: Tools, advisor: Advisor
+    ) -> None:
+        self._resource, self._tools, self._advisor = resource, tools, advisor
+        self._inventory, self._writer = advisor.inventory, tools.writer
+        self._objects: dict[Key, Item] = {}
+        self._by_target: dict[Ref, set[Key]] = defaultdict(set)
+        self._claims: dict[Key, Claim] = {}
+        self._statuses = Statuses(resource, tools)
+        self._queue = WorkQueue(name, self._attempt, tools.metrics.errors.labels(name).inc)
+        self.informers: list[Informer[Any]] = [
+            Informer(tools.api, resource, partial(read, shape), self._note)
+        ]
+        self._inventory.listeners.append(self._wake_target)
+
+    @abstractmethod
+    def _target_of(self, item: Item) -> TargetRef: ...
+
+    @abstractmethod
+    async def _reconcile(self, item: Item) -> float | None:
+        """Returns the seconds after which to look again, if something other than a change calls for that."""
+
+    async def lead(self) -> None:
+        await self._inventory.watching.synced()
+        for key in self._objects:
+            self._queue.add(key)
+        await self._queue.run(_WORKERS)
+
+    def close(self) -> None:
+        self._inventory.listeners.remove(self._wake_target)
+        for key in list(self._claims):
+            self._give_up(key)
+
+    def _ref_of(self, item: Item) -> Ref:
+        target = self._target_of(item)
+        return Ref(item.metadata.namespace, target.kind, target.name)
+
+    def _note(self, key: Key, item: Item | None) -> None:
+        if old := self._objects.pop(key, None):
+            self._by_target[ref := self._ref_of(old)].remove(key)
+            self._wake_target(ref)
+            if not self._by_target[ref]:
+                del self._by_target[ref]
+            if item is None or item.metadata.uid != old.metadata.uid:
+                self._give_up(key)
+                self._statuses.forget(key)
+        if item:
+            self._objects[key] = item
+            self._by_target[ref := self._ref_of(item)].add(key)
+            self._wake_target(ref)
+
+    def _wake_target(self, ref: Ref) -> None:
+        for key in self._by_target.get(ref, ()):
+            self._queue.add(key)
+
+    async def _attempt(self, key: Key) -> float | None:
+        if self._inventory.watching.problem():
+            return _SECONDS_WHILE_STALE
+        try:
+            return await self._visit(key)
+        except Contested as contest:
+            if claim := self._claims.get(key):
+                claim.is_published = False
+            return contest.seconds
+
+    async def _visit(self, key: Key) -> float | None:
+        item = self._objects.get(key)
+        return await self._reconcile(item) if item and not self._statuses.is_outdated(item) else None
+
+    def _give_up(self, key: Key) -> None:
+        if claim := self._claims.pop(key, None):
+            self._advisor.claims.update(claim, [])
+
+    def _look_up(self, item: Item) -> tuple[Target, list[StatusCondition]]:
+        target = self._inventory.target(item.metadata.namespace, self._target_of(item))
+        found = [condition(Finding.UNSUPPORTED, *target.refusal)] if target.refusal else []
+        if all(pod.finished for pod in target.pods):
+            found.append(
+                condition(
+                    Finding.NO_PODS, "NoPodsMatched", f"{target.ref.kind} {target.ref.name} has no pods"
+                )
+            )
+        return target, found
+
+    def _consult(self, item: Item, target: Target, wish: Wish, pods: Iterable[Ref] = ()) -> Counsel | None:
+        """None during a wait that is too short to speak of. `pods` are sized by themselves too."""
+        claim = self._claims.get(item.key)
+        if claim and claim.workload != target.ref:
+            self._give_up(item.key)
+            claim = None
+        # A claim outlasts a target that is missing, so that no history is lost meanwhile.
+        if target.refusal or not (target.template or target.pods):
+            return Counsel(None, [])
+        if claim is None:
+            claim = Claim(target.ref, item.seniority, partial(self._queue.add, item.key), wish.control)
+            claim.advised = wish.published
+            self._claims[item.key] = claim
+        claim.mode, claim.control, claim.is_published = wish.mode, wish.control, self._may_publish(wish.mode)
+        self._advisor.claims.update(claim, [target.ref, *pods])
+
+        record = self._advisor.record(target.ref)
+        if isinstance(record, Waiting):
+            return (
+                Counsel(None, [condition(Finding.FETCHING, "FetchingHistory", record.why)])
+                if record.why
+                else None
+            )
+        sizes = sizes_today(target.template, target.pods)
+        advice = advise(
+            record, sizes, wish.control, {**wish.published, **claim.advised}, claim.advice[target.ref]
+        )
+        claim.advice[target.ref], claim.advised = advice, {slot: each.target for slot, each in advice.items()}
+        return Counsel(advice, [*low_confidence(advice), *cap_kills(record, advice, wish.memory_cap)])
+
+    def _may_publish(self, mode: str) -> bool:
+        return mode == "Off" or self._tools.settings.publish_active
+
+    async def _withhold(self, item: Item, field: str, mode: str) -> StatusCondition:
+        message = (
+            f"{field} is {mode}, so whatever is published may be applied: "
+            "set it to Off, or start the operator with --publish-active"
+        )
+        await self._writer.say(self._resource, item, "ModeNotOff", message, is_warning=False)
+        return condition(Finding.PROVIDED, "ModeNotOff", message, holds=False)
+
+    def _provided(self, is_provided: bool, counsel: Counsel) -> StatusCondition:
+        if is_provided:
+            return condition(Finding.PROVIDED, "Provided")
+        if counsel.advice is None:
+            reason = next((each.reason for each in counsel.conditions), "NoPodsMatched")
+            return condition(Finding.PROVIDED, reason, holds=False)
+        why = (
+            self._advisor.trouble or "no usage has been seen of any container that the policies leave to size"
+        )
+        return condition(Finding.PROVIDED, "NoSamples", why, holds=False)
+
+    async def _save_history(self, item: Item) -> None:
+        """Before figures are published, so that a successor knows their basis. Failing stops nothing."""
+        for ref in list(claim.advice) if (claim := self._claims.get(item.key)) else ():
+            try:
+                await self._advisor.library.save(ref)
+            except PlimsollError:
+                self._advisor.library.saves.add(ref)
+
+    async def _report(self, item: Item, conditions: Iterable[StatusCondition]) -> float | None:
+        """As events too, and again before those expire."""
+        warnings = [each for each in conditions if each.type in _WARNINGS]
+        for each in warnings:
+            await self._writer.say(self._resource, item, each.type, each.message)
+        return RECHECK_SECONDS if warnings else None

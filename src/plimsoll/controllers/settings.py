@@ -1,0 +1,36 @@
+"""What the operator's flags decide."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from plimsoll.collect.source import PrometheusSource
+from plimsoll.model.units import Resource
+from plimsoll.runtime.address import Address
+from plimsoll.sizing.risk import Risk
+
+
+class WebhookSettings(NamedTuple):
+    address: Address
+    certificate: Path
+    key: Path
+
+
+@dataclass(frozen=True)
+class Settings:
+    controllers: frozenset[str]
+    namespace: str  # of the Lease and the checkpoints
+    recommender_name: str
+    publish_active: bool
+    interval: int
+    risks: dict[Resource, Risk]
+    prometheus: PrometheusSource | None
+    webhooks: WebhookSettings | None
+
+    @property
+    def recommender_names(self) -> set[str]:
+        return (
+            {self.recommender_name, "plimsoll"}
+            if self.recommender_name == "default"
+            else {self.recommender_name}
+        )

@@ -1,0 +1,67 @@
+"""Running each controller while its CRDs are present, and starting it again if it fails."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from typing import NamedTuple, NoReturn
+
+from plimsoll.controllers.definitions import Definitions
+from plimsoll.controllers.leadership import Leadership
+from plimsoll.controllers.metrics import Metrics
+from plimsoll.controllers.tools import Controller
+from plimsoll.kube.client import ApiResource
+from plimsoll.runtime.watching import Informers
+from plimsoll.transport import first_of
+
+FIRST_PAUSE, LONGEST_PAUSE = 1.0, 60.0
+
+_log = logging.getLogger(__name__)
+
+
+class Plan(NamedTuple):
+    name: str
+    needs: Sequence[ApiResource]
+    build: Callable[[], Controller]
+
+
+class Supervisor:
+    def __init__(self, definitions: Definitions, leadership: Leadership, metrics: Metrics) -> None:
+        self._definitions, self._leadership, self._metrics = definitions, leadership, metrics
+        self._informers = [definitions.informer]
+        metrics.registry.register(Informers(self._informers))
+
+    async def keep(self, plan: Plan) -> NoReturn:
+        running, errors = self._metrics.running.labels(plan.name), self._metrics.errors.labels(plan.name)
+        await self._definitions.informer.synced.wait()
+        pause = FIRST_PAUSE
+        while True:
+            state, started = self._definitions.state(plan.needs), time.monotonic()
+            if missing := [each.kind for each, stored in zip(plan.needs, state, strict=True) if not stored]:
+                _log.info("%s: waiting for the CRD of %s", plan.name, " and ".join(missing))
+                await self._definitions.change(plan.needs, state)
+                continue
+            try:
+                with running.track_inprogress(), closing(plan.build()) as controller:
+                    await first_of(self._run(controller), self._definitions.change(plan.needs, state))
+            except Exception:
+                errors.inc()
+                pause = FIRST_PAUSE if time.monotonic() - started > LONGEST_PAUSE else pause
+                _log.exception("%s failed, and will start again in %g s", plan.name, pause)
+                await asyncio.sleep(pause)
+                pause = min(2 * pause, LONGEST_PAUSE)
+
+    async def _run(self, controller: Controller) -> None:
+        own = list(controller.informers)
+        informers = Informers(own)
+
+        async def lead() -> None:
+            await informers.synced()
+            await controller.lead()
+
+        self._informers += own
+        try:
+            await first_of(informers.run(), self._leadership.during_terms(lead))
+        finally:
+            self._informers[:] = [each for each in self._informers if each not in own]

@@ -1,0 +1,90 @@
+"""The controller of VerticalPodAutoscalers."""
+
+from datetime import UTC, datetime
+from functools import partial
+
+from plimsoll.controllers.advisor import Advisor
+from plimsoll.controllers.publishing import Counsel, Publisher, Wish
+from plimsoll.controllers.tools import Tools
+from plimsoll.kube.client import ApiResource
+from plimsoll.kube.events import RECHECK_SECONDS
+from plimsoll.model.conditions import StatusCondition, condition, settled
+from plimsoll.model.live import TargetRef
+from plimsoll.sizing.tracking.findings import Finding
+from plimsoll.sizing.vpa import status
+from plimsoll.sizing.vpa.kinds import Recommendation, Status, VerticalAutoscaler
+from plimsoll.sizing.vpa.validation import faults
+
+AUTOSCALERS = ApiResource("autoscaling.k8s.io/v1", "verticalpodautoscalers", "VerticalPodAutoscaler")
+
+
+class VpaController(Publisher[VerticalAutoscaler]):
+    def __init__(self, tools: Tools, advisor: Advisor) -> None:
+        super().__init__("vpa", AUTOSCALERS, VerticalAutoscaler, tools, advisor)
+
+    def _target_of(self, item: VerticalAutoscaler) -> TargetRef:
+        return item.spec.target_ref or TargetRef()
+
+    async def _reconcile(self, item: VerticalAutoscaler) -> float | None:
+        if item.recommenders.isdisjoint(self._tools.settings.recommender_names):
+            self._give_up(item.key)
+            # No longer ours, but advice that we left behind must not be applied unasked.
+            if self._holds_our_advice(item) and not self._may_publish(item.mode):
+                return await self._publish(item, None, [])
+            return None
+
+        counsel = self._counsel(item)
+        if self._may_publish(item.mode):
+            return await self._publish_counsel(item, counsel) if counsel else None
+        mode = item.mode or "unset, which means Recreate"
+        withheld = await self._withhold(item, "spec.updatePolicy.updateMode", mode)
+        refusals = (
+            [each for each in counsel.conditions if each.type == Finding.UNSUPPORTED] if counsel else []
+        )
+        if item.status.recommendation and not self._holds_our_advice(item):
+            await self._report(item, refusals)
+            return RECHECK_SECONDS
+        return await self._publish(item, None, [withheld, *refusals])
+
+    def _counsel(self, item: VerticalAutoscaler) -> Counsel | None:
+        if invalid := list(faults(item)):
+            return Counsel(None, [condition(Finding.UNSUPPORTED, "InvalidSpec", "; ".join(invalid))])
+        target, found = self._look_up(item)
+        wish = Wish(
+            item.mode, partial(status.control, item), partial(status.memory_cap, item), status.published(item)
+        )
+        counsel = self._consult(item, target, wish)
+        return counsel and Counsel(counsel.advice, [*found, *counsel.conditions])
+
+    async def _publish_counsel(self, item: VerticalAutoscaler, counsel: Counsel) -> float | None:
+        if counsel.advice is None:
+            recommendation = item.status.recommendation
+        else:
+            recommendation = status.recommendation(item, counsel.advice)
+        provided = self._provided(recommendation is not None, counsel)
+        return await self._publish(item, recommendation, [provided, *counsel.conditions])
+
+    def _holds_our_advice(self, item: VerticalAutoscaler) -> bool:
+        return any(
+            each.manager == self._tools.api.manager
+            and each.wrote("status", "recommendation", "containerRecommendations")
+            for each in item.metadata.managed_fields
+        )
+
+    async def _publish(
+        self, item: VerticalAutoscaler, recommendation: Recommendation | None, found: list[StatusCondition]
+    ) -> float | None:
+        old, generation = item.status, item.metadata.generation
+        conditions = settled(old.conditions, found, tuple(Finding), datetime.now(UTC), generation)
+        if Status(recommendation, conditions, generation) != old:
+            is_withdrawal = recommendation is None and self._holds_our_advice(item)
+            if not is_withdrawal:
+                await self._statuses.give_way(
+                    item, old.recommendation, names_us="default" not in item.recommenders
+                )
+            changes: dict[str, object] = {"conditions": conditions, "observedGeneration": generation}
+            if recommendation != old.recommendation:
+                changes["recommendation"] = recommendation
+                await self._save_history(item)
+            await self._statuses.write(item, changes, recommendation)
+        return await self._report(item, found)

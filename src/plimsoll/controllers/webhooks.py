@@ -1,0 +1,143 @@
+"""The validating webhook. It answers on every replica, from memory."""
+
+import asyncio
+import logging
+import ssl
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+from aiohttp import web
+from msgspec.structs import replace
+
+from plimsoll.controllers import katalyst, vpa
+from plimsoll.controllers.reading import read
+from plimsoll.controllers.recommendations import RECOMMENDATIONS
+from plimsoll.controllers.settings import WebhookSettings
+from plimsoll.errors import PlimsollError
+from plimsoll.model.slim import Slim
+from plimsoll.runtime.service import listen
+from plimsoll.sizing.katalyst import validation
+from plimsoll.sizing.katalyst.kinds import KatalystAutoscaler, KatalystRecommendation
+from plimsoll.sizing.vpa.kinds import VerticalAutoscaler
+from plimsoll.sizing.vpa.validation import faults as vpa_faults
+
+# Two objects, each of the largest size that the API server takes.
+_LARGEST_REVIEW = 7 * 2**20
+_NULL = msgspec.Raw(b"null")
+
+Neighbours = Callable[[KatalystAutoscaler], Iterable[KatalystAutoscaler]]
+
+_log = logging.getLogger(__name__)
+
+
+class _Request(Slim, frozen=True):
+    class Kind(Slim, frozen=True):
+        kind: str
+
+    uid: str
+    kind: Kind
+    object: msgspec.Raw = _NULL
+    old_object: msgspec.Raw = _NULL
+
+
+class _Review(Slim, frozen=True):
+    request: _Request
+
+
+class _Judged(Slim, frozen=True):
+    class Metadata(Slim, frozen=True):
+        owner_references: Any = None
+
+    metadata: Metadata = Metadata()
+    spec: Any = None
+
+
+class Certificate:
+    """Read again when its files change. A pair that cannot be used leaves the last one in force."""
+
+    def __init__(self, settings: WebhookSettings) -> None:
+        self._paths = settings.certificate, settings.key
+        self._stamp = self._look()
+        self._current = self._load()
+        self.context = self._load()
+        self.context.sni_callback = self._choose
+
+    def _look(self) -> list[object]:
+        return [path.exists() and ((seen := path.stat()).st_ino, seen.st_mtime_ns) for path in self._paths]
+
+    def _load(self) -> ssl.SSLContext:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        try:
+            context.load_cert_chain(*self._paths, password="")
+        except OSError as error:
+            is_tls = isinstance(error, ssl.SSLError)
+            cause = "they are not a matching, unencrypted PEM pair" if is_tls else error.strerror
+            raise PlimsollError(
+                f"cannot serve TLS with {self._paths[0]} and {self._paths[1]}: {cause}"
+            ) from None
+        return context
+
+    def _choose(self, connection: ssl.SSLSocket | ssl.SSLObject, *_: object) -> None:
+        """Called at each handshake, whether or not the client names a server."""
+        if (stamp := self._look()) != self._stamp:
+            self._stamp = stamp
+            try:
+                self._current = self._load()
+                _log.info("serving a new certificate")
+            except PlimsollError as error:
+                _log.warning("keeping the last certificate: %s", error)
+        connection.context = self._current
+
+
+class Webhooks:
+    def __init__(self, settings: WebhookSettings, neighbours: Neighbours) -> None:
+        self._address, self._certificate, self._neighbours = (
+            settings.address,
+            Certificate(settings),
+            neighbours,
+        )
+        self.is_listening = False
+
+    async def run(self) -> None:
+        application = web.Application(client_max_size=_LARGEST_REVIEW)
+        application.add_routes([web.post("/validate", self._validate)])
+        runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
+        await runner.setup()
+        try:
+            await listen(runner, self._address, "webhooks", self._certificate.context)
+            self.is_listening = True
+            await asyncio.Event().wait()
+        finally:
+            await runner.cleanup()
+
+    async def _validate(self, request: web.Request) -> web.Response:
+        try:
+            asked = msgspec.json.decode(await request.read(), type=_Review).request
+            new, old = (
+                msgspec.json.decode(each, type=_Judged | None) for each in (asked.object, asked.old_object)
+            )
+            # An object that was invalid before the webhook came can still lose a finalizer or gain a label.
+            found = self._faults(asked.kind.kind, asked.object) if new and new != old else []
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            return web.Response(status=400, text="this is not an AdmissionReview\n")
+        response: dict[str, object] = {"uid": asked.uid, "allowed": not found}
+        if found:
+            response["status"] = {"code": 422, "reason": "Invalid", "message": "; ".join(found)}
+        review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
+        return web.Response(body=msgspec.json.encode(review), content_type="application/json")
+
+    def _faults(self, kind: str, raw: msgspec.Raw) -> list[str]:
+        if kind == vpa.AUTOSCALERS.kind:
+            return list(vpa_faults(read(VerticalAutoscaler, raw)))
+        if kind == katalyst.AUTOSCALERS.kind:
+            item = read(KatalystAutoscaler, raw)
+            # Whoever asks now comes after those that already have this target.
+            item = replace(
+                item, metadata=replace(item.metadata, creation_timestamp=datetime.max.replace(tzinfo=UTC))
+            )
+            return [*validation.faults(item, self._neighbours(item)), *validation.slips(item)]
+        if kind == RECOMMENDATIONS.kind:
+            return validation.recommendation_faults(read(KatalystRecommendation, raw))
+        return []

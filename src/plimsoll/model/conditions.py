@@ -1,0 +1,45 @@
+"""The conditions of a status."""
+
+from collections.abc import Collection, Iterable
+from datetime import datetime
+from typing import Annotated
+
+from msgspec.structs import replace
+
+from plimsoll.model.live import described
+from plimsoll.model.objects import Time
+from plimsoll.model.slim import Slim
+
+_LONGEST_MESSAGE = 1024
+
+
+class StatusCondition(Slim, frozen=True):
+    type: str
+    status: Annotated[str, described("True, False or Unknown.")]
+    reason: str = ""
+    message: str = ""
+    last_transition_time: Annotated[Time | None, described("When `status` last changed.")] = None
+    observed_generation: int = 0
+
+
+def condition(kind: str, reason: str, message: str = "", *, holds: bool = True) -> StatusCondition:
+    return StatusCondition(kind, str(holds), reason, message[:_LONGEST_MESSAGE])
+
+
+def settled(
+    old: Iterable[StatusCondition],
+    found: Iterable[StatusCondition],
+    judged: Collection[str],
+    now: datetime,
+    generation: int = 0,
+) -> tuple[StatusCondition, ...]:
+    """By type. Of the `judged` types only those `found` remain; other people's stay as they are."""
+    before = {each.type: each for each in old}
+    after = {kind: each for kind, each in before.items() if kind not in judged}
+    for each in found:
+        last = before.get(each.type)
+        since = last.last_transition_time if last and last.status == each.status else None
+        after[each.type] = replace(
+            each, last_transition_time=since or now.replace(microsecond=0), observed_generation=generation
+        )
+    return tuple(after[kind] for kind in sorted(after))

@@ -1,0 +1,1 @@
+"""Sizing that never stops: what is remembered of each workload, and the figures that follow from it."""

@@ -1,0 +1,51 @@
+"""One of Plimsoll's services as a process."""
+
+import http.client
+import re
+import subprocess
+import sys
+from contextlib import suppress
+
+from tests.lab.process import eventually, free_port
+
+_SAMPLE = re.compile(r"^(\w+)(?:\{(.*)\})? (\S+)$", re.MULTILINE)
+
+
+class Service:
+    def __init__(self, log, *arguments):
+        self.probe_port, self.log = free_port(), log
+        self.command = [sys.executable, "-m", "plimsoll", *map(str, arguments)]
+        with log.open("wb") as file:
+            self.process = subprocess.Popen(
+                [*self.command, f"--bind-address=127.0.0.1:{self.probe_port}"], stderr=file
+            )
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+
+    def terminate(self):
+        self.process.terminate()
+        assert self.process.wait(60) == 0, self.log.read_text()
+
+    def get(self, path):
+        assert self.process.poll() is None, self.log.read_text()
+        connection = http.client.HTTPConnection("127.0.0.1", self.probe_port, timeout=30)
+        with suppress(ConnectionError):
+            connection.request("GET", path)
+            with connection.getresponse() as reply:
+                return reply.status, reply.read().decode()
+        return None, ""
+
+    def ready(self, seconds=60):
+        eventually(lambda: self.get("/readyz")[0] == 200, seconds)
+        return self
+
+    def metric(self, name, **labels):
+        """The sum of the series that have these labels, as served."""
+        wanted = [f'{label}="{value}"' for label, value in labels.items()]
+        return sum(
+            float(value)
+            for found, pairs, value in _SAMPLE.findall(self.get("/metrics")[1])
+            if found == name and set(wanted) <= set(pairs.split(","))
+        )
