@@ -1,9 +1,7 @@
 """The estimator's CPU for each query, on a real API server whose pods keep changing. Linux only."""
 
 import argparse
-import http.client
 import itertools
-import json
 import statistics
 import tempfile
 import threading
@@ -16,26 +14,13 @@ import grpc
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks import large_cluster
+from benchmarks.large_cluster import send
 from plimsoll.estimator.wire import MESSAGES
 from tests.lab import manifests
-from tests.lab.apiserver import ADMIN_TOKEN, ApiServer
+from tests.lab.apiserver import ApiServer
 from tests.lab.estimator import CLUSTER, SERVICE, Estimator
 
 CHANGES_A_SECOND = 50
-_thread = threading.local()
-
-
-def send(api, method, path, body):
-    """Over one lasting connection for each thread."""
-    if not hasattr(_thread, "connection"):
-        _thread.connection = http.client.HTTPSConnection("127.0.0.1", api.port, context=api.tls)
-    media = "application/merge-patch+json" if method == "PATCH" else "application/json"
-    _thread.connection.request(
-        method, path, json.dumps(body), {"Authorization": f"Bearer {ADMIN_TOKEN}", "Content-Type": media}
-    )
-    reply = _thread.connection.getresponse()
-    text = reply.read()
-    assert reply.status < 300, text
 
 
 def add_node(api, node):

@@ -1,10 +1,28 @@
 """A large synthetic cluster's nodes and pods."""
 
+import http.client
+import json
 import random
+import threading
 
 from tests.lab import manifests
+from tests.lab.apiserver import ADMIN_TOKEN
 
 POOLS, PODS_OF_AN_APP, NAMESPACES = 10, 10, 200
+_thread = threading.local()
+
+
+def send(api, method, path, body):
+    """Over one lasting connection for each thread."""
+    if not hasattr(_thread, "connection"):
+        _thread.connection = http.client.HTTPSConnection("127.0.0.1", api.port, context=api.tls)
+    media = "application/merge-patch+json" if method == "PATCH" else "application/json"
+    _thread.connection.request(
+        method, path, json.dumps(body), {"Authorization": f"Bearer {ADMIN_TOKEN}", "Content-Type": media}
+    )
+    reply = _thread.connection.getresponse()
+    text = reply.read()
+    assert reply.status < 300, text
 
 
 def node(index):

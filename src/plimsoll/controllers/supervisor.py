@@ -13,7 +13,7 @@ from plimsoll.controllers.metrics import Metrics
 from plimsoll.controllers.tools import Controller
 from plimsoll.kube.client import ApiResource
 from plimsoll.runtime.watching import Informers
-from plimsoll.transport import first_of
+from plimsoll.transport import first_of, gather_or_cancel
 
 FIRST_PAUSE, LONGEST_PAUSE = 1.0, 60.0
 
@@ -62,6 +62,6 @@ class Supervisor:
 
         self._informers += own
         try:
-            await first_of(informers.run(), self._leadership.during_terms(lead))
+            await gather_or_cancel([informers.run(), self._leadership.during_terms(lead)])
         finally:
             self._informers[:] = [each for each in self._informers if each not in own]

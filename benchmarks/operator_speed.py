@@ -1,0 +1,142 @@
+"""The operator's cycle, memory and failover, on a real API server and Prometheus. Linux only."""
+
+import argparse
+import re
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.large_cluster import NAMESPACES, send
+from tests.lab import chart, manifests, metrics
+from tests.lab.apiserver import ApiServer, collection
+from tests.lab.process import eventually
+from tests.lab.prometheus import Prometheus
+from tests.lab.service import Service
+
+PODS, CYCLES, INTERVAL = 2, 5, 30
+CYCLE = "plimsoll_cycle_duration_seconds"
+
+
+def objects(index):
+    name, namespace = f"app-{index}", f"team-{index % NAMESPACES}"
+    spec = manifests.pod_spec(manifests.container("app", {"cpu": "2", "memory": "2Gi"}, {"memory": "4Gi"}))
+    top = manifests.controller("Deployment", name, spec, namespace, replicas=PODS)
+    revision = manifests.controller("ReplicaSet", f"{name}-5d8f7c9b6", spec, namespace, owner=top)
+    asked = {
+        "targetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": name},
+        "updatePolicy": {"updateMode": "Off"},
+        "recommenders": [{"name": "plimsoll"}],
+    }
+    vpa = manifests.resource(
+        "VerticalPodAutoscaler", name, namespace, api_version="autoscaling.k8s.io/v1", spec=asked
+    )
+    pods = (manifests.pod(f"{name}-5d8f7c9b6-{n:05}", spec, namespace, owner=revision) for n in range(PODS))
+    return [top, revision, vpa, *pods]
+
+
+def series(count, days, minutes_ahead):
+    """Every five minutes in the past, and twice a minute for as long as the run may take."""
+    now = int(time.time())
+    times = np.concatenate(
+        [np.arange(now - int(days * 86400), now, 290), np.arange(now, now + 60 * minutes_ahead, 30)]
+    )
+    for index in range(count):
+        chance = np.random.default_rng(index)
+        cores, memory = chance.uniform(0.05, 1), chance.uniform(1e8, 1e9)
+        for n in range(PODS):
+            used = (
+                cores * chance.lognormal(0, 0.3, len(times)),
+                (memory * chance.lognormal(0, 0.05, len(times))).round(),
+            )
+            yield from metrics.cadvisor(
+                f"team-{index % NAMESPACES}", f"app-{index}-5d8f7c9b6-{n:05}", "app", times, *used
+            )
+
+
+def seconds_until(condition, pause=1):
+    started = time.monotonic()
+    eventually(condition, 7200, pause)
+    return time.monotonic() - started
+
+
+def settle(operator, count):
+    """Until a cycle passes in which under one object in twenty is written."""
+
+    def is_quiet():
+        writes, cycles = operator.metric("plimsoll_writes_total"), operator.metric(f"{CYCLE}_count")
+        seconds_until(lambda: operator.metric(f"{CYCLE}_count") > cycles)
+        return operator.metric("plimsoll_writes_total") - writes < count / 20
+
+    eventually(is_quiet, 7200)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--objects", type=int, default=2000)
+    parser.add_argument("--days", type=float, default=14, help="of history")
+    arguments = parser.parse_args()
+    count = arguments.objects
+    with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
+        folder = Path(name)
+        stack.callback((api := ApiServer(folder)).stop)
+        stack.callback((prometheus := Prometheus(folder)).stop)
+        api.install(*chart.definitions())
+        api.create(*(manifests.resource("Namespace", f"team-{n}") for n in range(NAMESPACES)))
+        with ThreadPoolExecutor(8) as pool:
+            list(
+                pool.map(
+                    lambda n: [send(api, "POST", collection(each), each) for each in objects(n)], range(count)
+                )
+            )
+        prometheus.write(series(count, arguments.days, 60))
+
+        def replica(log):
+            flags = (
+                f"--kubeconfig={api.kubeconfig}",
+                f"--prometheus-url={prometheus.url}",
+                f"--interval={INTERVAL}s",
+            )
+            stack.callback((operator := Service(folder / log, "operator", *flags)).stop)
+            return operator.ready()
+
+        def is_advised(operator):
+            states = "confident", "low_confidence"
+            return sum(operator.metric("plimsoll_workloads", state=each) for each in states) == count
+
+        leader = replica("leader.log")
+        print(
+            f"From a cold start until all have advice: {seconds_until(lambda: is_advised(leader)):.0f} s",
+            flush=True,
+        )
+        settle(leader, count)
+        names = f"{CYCLE}_count", f"{CYCLE}_sum", "process_cpu_seconds_total", "plimsoll_writes_total"
+        before = np.array([leader.metric(each) for each in names])
+        seconds_until(lambda: leader.metric(names[0]) >= before[0] + CYCLES)
+        cycles, seconds, cpu, writes = np.array([leader.metric(each) for each in names]) - before
+        peak = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{leader.process.pid}/status").read_text())[1])
+        print(
+            f"A steady cycle: {seconds / cycles:.2f} s, {cpu / cycles:.2f} s of CPU, {writes / cycles:.0f} writes"
+        )
+        print(
+            f"Peak memory: {peak * 1024 / 1e6:.0f} MB; errors: {leader.metric('plimsoll_errors_total'):.0f}",
+            flush=True,
+        )
+
+        standby = replica("standby.log")
+        time.sleep(10)
+        leader.stop()
+        print(
+            f"From a kill until a standby leads: {seconds_until(lambda: standby.metric('plimsoll_leader'), 0.2):.1f} s"
+        )
+        print(f"Then until it has restored all: {seconds_until(lambda: is_advised(standby)):.0f} s")
+        print(
+            f"Statuses that it wrote: {standby.metric('plimsoll_writes_total', resource='verticalpodautoscalers'):.0f}"
+        )
+
+
+if __name__ == "__main__":
+    main()

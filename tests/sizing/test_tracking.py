@@ -1,0 +1,241 @@
+"""Records of workloads, their checkpoints, and the figures that are published from them."""
+
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from plimsoll.model.live import LiveMetadata
+from plimsoll.model.objects import PodSpec
+from plimsoll.model.owners import Ref
+from plimsoll.model.rivalry import Rivalry
+from plimsoll.model.units import DAY, GIB, HOUR, MIB, Resource
+from plimsoll.model.usage import Series
+from plimsoll.model.workloads import Workload
+from plimsoll.sizing.recommender.decision import decide
+from plimsoll.sizing.recommender.state import observe, start
+from plimsoll.sizing.recommender.trials import advance
+from plimsoll.sizing.risk import Horizon, Profile
+from plimsoll.sizing.samples import Samples
+from plimsoll.sizing.tracking import batches, checkpoint
+from plimsoll.sizing.tracking.figures import Control, Today, advise
+from plimsoll.sizing.tracking.record import Kill, Record, blanks_for
+from plimsoll.sizing.vpa.kinds import VerticalAutoscaler
+from plimsoll.sizing.vpa.validation import faults
+from tests.builders import NOW
+from tests.sizing.test_katalyst import typed
+
+CPU, MEMORY = Resource
+BLANKS = blanks_for(Profile.BALANCED.risks)
+WEB = Workload(Ref("shop", "Deployment", "web"), 1, PodSpec())
+
+
+def times_of(days, until=NOW):
+    return np.arange(until - round(days * DAY) + 300, until + 1, 300)
+
+
+def recorded(resource, values, days=8, until=NOW, now=NOW):
+    record, times = Record(NOW - 14 * DAY), times_of(days, until)
+    series = Series.of(resource, times, np.broadcast_to(values, len(times)))
+    record.track("app", resource, BLANKS).replace_span(record.end, now, [series])
+    return reviewed(record, now)
+
+
+def reviewed(record, now=NOW):
+    batches.close_hours([record], now // HOUR * HOUR)
+    batches.estimate([(record, WEB)], batches.calibrations([record], BLANKS), now)
+    return record
+
+
+def figures(record, resource, today=Today(), standing=0, scales_limits=True, before=None):  # noqa: B008
+    slot = "app", resource
+    control = Control(tuple(Resource), scales_limits)
+    return advise(
+        record, {slot: today}, lambda _: control, {slot: standing}, {slot: before} if before else {}
+    ).get(slot)
+
+
+def test_records_hold_what_the_recommender_would_whatever_batch_they_are_in():
+    times = times_of(9)
+    values = np.random.default_rng(1).lognormal(size=(3, len(times))).astype(np.float32)
+    records = [Record(NOW - 9 * DAY) for _ in values]
+    for day in range(NOW - 9 * DAY, NOW, DAY):
+        for record, each in zip(records, values, strict=True):
+            part = Series.of(CPU, times, each).between(day, day + DAY)
+            record.track("app", CPU, BLANKS).replace_span(day, day + DAY, [part])
+        batches.close_hours(records[:2], day + DAY)
+    batches.close_hours(records, NOW)
+
+    samples = Samples(np.arange(3).repeat(len(times)), np.tile(times - 1, 3), values.ravel())
+    whole = advance(observe(start(CPU, Horizon.DAY, BLANKS[CPU].risk, 3, NOW - 9 * DAY), samples), NOW)
+    for row, record in enumerate(records):
+        state = record.tracks["app", CPU].state
+        assert (state.hours.levels == whole.hours.levels[row]).all()
+        assert np.allclose(state.exceeded[0], whole.exceeded[row])
+    assert batches.calibrations(records, BLANKS)[CPU] == decide(whole, np.full(3, np.nan)).calibration
+
+
+@pytest.mark.parametrize(
+    ("days", "until", "standing", "expected", "doubt"),
+    [
+        pytest.param(8, NOW, 0, None, None, id="enough-history-lowers"),
+        pytest.param(8, NOW, 9, None, None, id="enough-history-lowers-what-was-published"),
+        pytest.param(6, NOW, 0, 4, "ThinHistory", id="thin-history-keeps-the-request"),
+        pytest.param(1, NOW, 9, 9, "ThinHistory", id="lost-history-keeps-what-was-published"),
+        pytest.param(8, NOW - 5 * HOUR, 9, 9, None, id="a-silence-lowers-nothing"),
+        pytest.param(8, NOW - 2 * DAY, 0, 4, "StaleHistory", id="stale-history-keeps-the-request"),
+    ],
+)
+def test_only_enough_history_lowers(days, until, standing, expected, doubt):
+    found = figures(recorded(CPU, 1, days, until), CPU, Today(4), standing)
+    assert found.target == expected if expected else 1 < found.target < 1.2
+    assert (found.doubt and found.doubt.reason) == doubt
+
+
+def test_a_start_up_spike_does_not_stick_while_history_is_thin():
+    record = Record(NOW)
+    track, found = record.track("app", CPU, BLANKS), None
+    for minute in range(24 * 60):
+        track.add(NOW + 60 * minute, 3 if minute < 2 else 0.2)
+        if minute % 60 == 1:
+            found = figures(
+                reviewed(record, NOW + 60 * minute),
+                CPU,
+                Today(0.1),
+                found.target if found else 0,
+                before=found,
+            )
+            assert found.target > 3 or minute > 1
+    assert 0.2 < found.target < 0.4
+
+
+def test_a_peak_in_the_open_hour_counts_at_once_and_outlasts_a_reading_that_lacks_it():
+    record = recorded(MEMORY, GIB)
+    track = record.tracks["app", MEMORY]
+    assert (track.add(NOW + 60, GIB), track.add(NOW + 120, 3 * GIB)) == (False, True)
+    track.replace_span(NOW, NOW + 180, [Series.of(MEMORY, [NOW + 180], [GIB])])
+    assert figures(reviewed(record, NOW + 180), MEMORY, Today(GIB, GIB, 1)).target >= 1.25 * 3 * GIB
+
+
+@pytest.mark.parametrize(
+    ("kill", "expected"),
+    [
+        pytest.param(Kill(NOW, "p", 400 * MIB, 100 * MIB), 500, id="above-the-limit"),
+        pytest.param(Kill(NOW, "p", 0, 100 * MIB), 125, id="no-limit"),
+        pytest.param(Kill(NOW, "p", 0, 0), 250, id="nothing-set"),
+    ],
+)
+def test_a_kill_is_evidence_without_samples_and_repeating_or_applying_it_inflates_nothing(kill, expected):
+    record = Record(NOW)
+    assert (record.add_kill("app", kill), record.add_kill("app", kill)) == (True, False)
+    first = figures(record, MEMORY, Today(kill.request, kill.limit))
+    for second in range(1, 300):
+        record.add_kill("app", kill._replace(time=NOW + second))
+    applied = figures(record, MEMORY, Today(first.target, first.target, 1), first.target, before=first)
+    assert (first.target, applied.target, len(record.kills["app"])) == (expected * MIB, expected * MIB, 100)
+    assert first.lower > kill.reached
+    batches.close_hours([record], NOW + 15 * DAY)
+    assert record.kills == {}
+
+
+@settings(max_examples=40)
+@given(st.integers(0, 2**32), st.floats(0.1, 10), st.floats(1, 8), st.integers(1, 4096), st.integers(0, 4096))
+def test_a_scaled_limit_stays_above_the_peak_and_a_second_pass_changes_nothing(
+    seed, days, ratio, request, standing
+):
+    values = 200 * MIB * np.random.default_rng(seed).lognormal(0, 0.5, len(times_of(days)))
+    record, today = recorded(MEMORY, values, days), Today(request * MIB, request * MIB * ratio, ratio)
+    found = figures(record, MEMORY, today, standing * MIB)
+    assert found.lower <= found.target <= found.upper
+    assert found.lower * ratio > values.max()
+    assert found.target >= (today.request if days < 6.9 else 0)
+    restored = reviewed(checkpoint.restore(checkpoint.save(record), BLANKS))
+    for again in (
+        figures(record, MEMORY, today, found.target, before=found),
+        figures(restored, MEMORY, today, found.target),
+    ):
+        assert again[:3] == found[:3]
+
+
+def test_two_checkpoints_combine_to_no_less_than_either():
+    older, newer = recorded(MEMORY, 2 * GIB, 5, NOW - 3 * DAY, NOW - 3 * DAY), recorded(MEMORY, GIB, 4)
+    older.add_kill("app", Kill(NOW - 4 * DAY, "p", GIB, GIB))
+    checkpoint.absorb(newer, older)
+    estimate = reviewed(newer).tracks["app", MEMORY].estimate
+    assert (estimate.samples, estimate.doubt, len(newer.kills["app"])) == (len(times_of(8)), None, 1)
+    assert estimate.peak >= 2 * GIB
+
+
+def test_an_hour_of_a_large_daemon_set_fits_in_a_checkpoint_with_its_peak():
+    record = Record(NOW)
+    for number, value in enumerate(np.random.default_rng(1).uniform(MIB, GIB, 100_000)):
+        record.track("app", MEMORY, BLANKS).add(NOW + number % HOUR, value)
+    saved = checkpoint.save(record)
+    assert len(saved) < 20_000
+    assert max(checkpoint.restore(saved, BLANKS).tracks["app", MEMORY].values) == max(
+        record.tracks["app", MEMORY].values
+    )
+
+
+def test_a_checkpoint_of_version_1_still_opens():
+    record = reviewed(
+        checkpoint.restore(Path(__file__).with_name("version-1.checkpoint").read_bytes(), BLANKS), NOW + 60
+    )
+    estimate = record.tracks["app", CPU].estimate
+    assert (estimate.samples, estimate.doubt, round(estimate.peak)) == (len(times_of(8)) + 1, None, 2)
+    assert record.kills == {"app": [Kill(NOW, "web-0", GIB, MIB)]}
+
+
+@pytest.mark.parametrize(
+    ("spec", "field"),
+    [
+        ({"targetRef": None}, "spec.targetRef"),
+        ({"recommenders": [{"name": "a"}, {"name": "b"}]}, "spec.recommenders"),
+        ({"updatePolicy": {}}, "spec.updatePolicy.updateMode"),
+        ({"updatePolicy": {"updateMode": "Off", "minReplicas": 0}}, "spec.updatePolicy.minReplicas"),
+        ({"containerName": ""}, "containerName"),
+        ({"minAllowed": {"cpu": "2"}, "maxAllowed": {"cpu": "1999m"}}, "minAllowed.cpu"),
+        ({"minAllowed": {"cpu": "1500u"}}, "minAllowed.cpu"),
+        ({"maxAllowed": {"memory": "1500m"}}, "maxAllowed.memory"),
+        ({"mode": "Off", "controlledValues": "RequestsOnly"}, "controlledValues"),
+        ({"minAllowed": {"cpu": "2", "memory": "1.5Gi"}, "maxAllowed": {"cpu": "2000m"}}, None),
+    ],
+)
+def test_validation_names_the_field(spec, field):
+    if not (field or "").startswith("spec."):
+        spec = {"resourcePolicy": {"containerPolicies": [{"containerName": "app"} | spec]}}
+        field = field and f"spec.resourcePolicy.containerPolicies[0].{field}"
+    item = typed(
+        {"metadata": {}, "spec": {"targetRef": {"kind": "Job", "name": "a"}} | spec}, VerticalAutoscaler
+    )
+    assert [fault.split()[0] for fault in faults(item)] == ([field] if field else [])
+
+
+def test_a_rival_is_waited_out_and_for_longer_each_time_that_it_undoes_our_work():
+    noon = datetime(2026, 1, 1, 12, tzinfo=UTC)
+
+    def left(rivalry, seconds, figures="theirs", edited=-60, names_us=True):
+        authors = [
+            {"manager": "recommender", "time": noon, "fieldsV1": {"f:status": {}}},
+            {"manager": "kubectl", "time": noon + timedelta(seconds=edited), "fieldsV1": {"f:spec": {}}},
+        ]
+        metadata = msgspec.convert({"managedFields": authors}, LiveMetadata)
+        rival = rivalry.rival(metadata, figures, "us", noon + timedelta(seconds=seconds), names_us=names_us)
+        return rival and rival.seconds_left
+
+    rivalry = Rivalry(1)
+    assert (left(rivalry, 149), left(rivalry, 150)) == (1, None)
+    assert (left(rivalry, 10, edited=5), left(rivalry, 10, edited=5, names_us=False)) == (None, 140)
+    waits = []
+    for _ in range(5):
+        rivalry.wrote("ours")
+        waits.append(left(rivalry, 0))
+    assert waits == [900, 5400, 32400, DAY, DAY]
+    # Someone who adds a condition and leaves our figures is no rival.
+    rivalry = Rivalry(1)
+    rivalry.wrote("ours")
+    assert left(rivalry, 0, "ours") is None
