@@ -118,9 +118,8 @@ def main():
         seconds_until(lambda: leader.metric(names[0]) >= before[0] + CYCLES)
         cycles, seconds, cpu, writes = np.array([leader.metric(each) for each in names]) - before
         peak = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{leader.process.pid}/status").read_text())[1])
-        print(
-            f"A steady cycle: {seconds / cycles:.2f} s, {cpu / cycles:.2f} s of CPU, {writes / cycles:.0f} writes"
-        )
+        seconds, cpu, writes = seconds / cycles, cpu / cycles, writes / cycles
+        print(f"A steady cycle: {seconds:.2f} s, {cpu:.2f} s of CPU, {writes:.0f} writes")
         print(
             f"Peak memory: {peak * 1024 / 1e6:.0f} MB; errors: {leader.metric('plimsoll_errors_total'):.0f}",
             flush=True,
@@ -129,13 +128,11 @@ def main():
         standby = replica("standby.log")
         time.sleep(10)
         leader.stop()
-        print(
-            f"From a kill until a standby leads: {seconds_until(lambda: standby.metric('plimsoll_leader'), 0.2):.1f} s"
-        )
+        seconds = seconds_until(lambda: standby.metric("plimsoll_leader"), 0.2)
+        print(f"From a kill until a standby leads: {seconds:.1f} s")
         print(f"Then until it has restored all: {seconds_until(lambda: is_advised(standby)):.0f} s")
-        print(
-            f"Statuses that it wrote: {standby.metric('plimsoll_writes_total', resource='verticalpodautoscalers'):.0f}"
-        )
+        written = standby.metric("plimsoll_writes_total", resource="verticalpodautoscalers")
+        print(f"Statuses that it wrote: {written:.0f}")
 
 
 if __name__ == "__main__":

@@ -39,7 +39,9 @@ def test_the_readme_shows_the_demos_real_output():
 
 def test_the_manual_names_every_code_and_flag(plimsoll):
     manual = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
-    helps = "".join(plimsoll(command, "--help").out for command in ("scan", "backtest", "fit", "estimator"))
+    helps = "".join(
+        plimsoll(command, "--help").out for command in ("scan", "backtest", "fit", "estimator", "operator")
+    )
     flags = set(re.findall(r"--[a-z-]+[a-z]", helps)) - {"--help"}
     codes = [*Reason, *Rule, *NoteCode, *Flaw, *FitReason]
     assert [word for word in [*codes, *flags] if f"`{word}" not in manual] == []
@@ -90,6 +92,12 @@ def test_a_terminal_gets_colour_and_a_closed_pipe_no_traceback():
         ("scan --from absent", "cannot read absent"),
         ("scan --usage absent", "cannot read absent"),
         ("snapshot", "PATH"),
+        ("operator --controllers vpa,hpa", "not 'vpa,hpa'"),
+        ("operator --controllers ,", "wants some of"),
+        ("operator --tls-cert-file x", "need both"),
+        ("operator --interval 1h", "1s to 5m"),
+        ("operator --state-namespace A/b", "not a namespace"),
+        ("operator --bind-address :x", "--bind-address"),
     ],
 )
 def test_bad_arguments_get_one_line(plimsoll, arguments, message):

@@ -149,3 +149,13 @@ def test_a_status_that_upstreams_controller_keeps_is_left_to_it(tenant):
     eventually(lambda: "StatusContested" in tenant.api.events(kvpa))
     tenant.cycles(operator)
     assert tenant.api.get(kvpa) == undone
+
+
+def test_a_controller_that_is_not_named_does_not_run(tenant):
+    web, _ = tenant.workload("web")
+    vpa, kvpa = tenant.vpa(web), tenant.kvpa(web)
+    tenant.vparec(kvpa, wants(cpu="1"))
+    operator = tenant.operator("--controllers= Katalyst")
+    tenant.until(kvpa, requests)
+    tenant.cycles(operator)
+    assert "status" not in tenant.api.get(vpa)

@@ -7,7 +7,7 @@ import pytest
 
 from plimsoll.model.objects import Pod, decode_quantity
 from plimsoll.sizing.katalyst.kinds import AutoscalerStatus, KatalystAutoscaler, Recommendations
-from plimsoll.sizing.katalyst.operations import mirrored, status_for, with_current
+from plimsoll.sizing.katalyst.operations import is_matched, mirrored, status_for, with_current
 from tests.lab import manifests
 
 
@@ -169,3 +169,16 @@ def test_current_does_not_depend_on_the_order_of_pods_and_missing_is_smallest():
     for sizes, smallest in ([a, b], a), ([a, b, {"memory": "9Gi"}], {"memory": "9Gi"}):
         for order in permutations(sizes):
             assert current(target, [*map(pod, order)])[0] == smallest
+
+
+@pytest.mark.parametrize("prefix", ["", "PodMatchingStrategy"])
+@pytest.mark.parametrize(
+    ("strategy", "expected"), [("ForHistoricalPod", [True, False]), ("ForFreshPod", [False, True])]
+)
+def test_a_matching_strategy_works_in_both_spellings(prefix, strategy, expected):
+    def made(year, **fields):
+        return {"metadata": {"creationTimestamp": f"{year}-01-01T00:00:00Z"}} | fields
+
+    spec = {"updatePolicy": {"podMatchingStrategy": prefix + strategy}}
+    autoscaler = typed(made(2025, spec=spec), KatalystAutoscaler)
+    assert [is_matched(autoscaler, typed(made(year, spec={}), Pod)) for year in (2024, 2026)] == expected
