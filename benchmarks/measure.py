@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -23,3 +24,8 @@ def measure(command, **environment):
     return json.loads(
         subprocess.check_output([sys.executable, "-c", MEASURE, *command], env=os.environ | environment)
     )
+
+
+def peak_megabytes(pid):
+    """Of a process that is running. Linux only."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024 / 1e6

@@ -1,7 +1,6 @@
 """The operator's cycle, memory and failover, on a real API server and Prometheus. Linux only."""
 
 import argparse
-import re
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.large_cluster import NAMESPACES, send
+from benchmarks.measure import peak_megabytes
 from tests.lab import chart, manifests, metrics
 from tests.lab.apiserver import ApiServer, collection
 from tests.lab.process import eventually
@@ -117,11 +117,11 @@ def main():
         before = np.array([leader.metric(each) for each in names])
         seconds_until(lambda: leader.metric(names[0]) >= before[0] + CYCLES)
         cycles, seconds, cpu, writes = np.array([leader.metric(each) for each in names]) - before
-        peak = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{leader.process.pid}/status").read_text())[1])
+        peak = peak_megabytes(leader.process.pid)
         seconds, cpu, writes = seconds / cycles, cpu / cycles, writes / cycles
         print(f"A steady cycle: {seconds:.2f} s, {cpu:.2f} s of CPU, {writes:.0f} writes")
         print(
-            f"Peak memory: {peak * 1024 / 1e6:.0f} MB; errors: {leader.metric('plimsoll_errors_total'):.0f}",
+            f"Peak memory: {peak:.0f} MB; errors: {leader.metric('plimsoll_errors_total'):.0f}",
             flush=True,
         )
 

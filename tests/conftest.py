@@ -78,11 +78,19 @@ def manifest_file(tmp_path):
     return write
 
 
+@pytest.fixture(scope="session")
+def shared_data():
+    def find():
+        if not SHARED.is_dir():
+            pytest.skip("third-party data is not part of the project, and ../shared is absent")
+        return SHARED
+
+    return find
+
+
 @pytest.fixture
-def shared():
-    if not SHARED.is_dir():
-        pytest.skip("third-party data is not part of the project, and ../shared is absent")
-    return SHARED
+def shared(shared_data):
+    return shared_data()
 
 
 @pytest.fixture(scope="session")

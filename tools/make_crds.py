@@ -5,10 +5,12 @@ from pathlib import Path
 import yaml
 from msgspec import inspect
 
+from plimsoll.collect.quotas import CONFIGS
 from plimsoll.controllers import katalyst, vpa
 from plimsoll.controllers.recommendations import RECOMMENDATIONS
 from plimsoll.model.live import LiveObject
 from plimsoll.model.quantity import Quantity
+from plimsoll.quota.kinds import NodeQuotaConfig
 from plimsoll.sizing.katalyst.kinds import KatalystAutoscaler, KatalystRecommendation
 from plimsoll.sizing.vpa.kinds import VerticalAutoscaler
 
@@ -27,8 +29,9 @@ def schema(kind):
         case inspect.Metadata():
             return schema(kind.type) | (kind.extra_json_schema or {})
         case inspect.UnionType():
-            (only,) = (each for each in kind.types if not isinstance(each, inspect.NoneType))
-            return schema(only)
+            # Reading takes more than the API server does: the first type is the one that is stored.
+            is_quantity = {inspect.StrType, inspect.IntType} <= set(map(type, kind.types))
+            return _QUANTITY if is_quantity else schema(kind.types[0])
         case inspect.StructType():
             return _object(kind.cls, kind.fields)
         case inspect.VarTupleType():
@@ -140,6 +143,12 @@ def definitions():
             _column("Updated", _holds("RecommendationUpdatedToVPA")),
         ],
     )
+    columns = [
+        _column("Ready", _holds("Ready")),
+        _column("Holding", _holds("Holding")),
+        _column("BelowUse", _holds("BelowUse")),
+    ]
+    yield definition(CONFIGS, NodeQuotaConfig, None, columns)
 
 
 class _Dumper(yaml.SafeDumper):

@@ -13,10 +13,14 @@ operator:
     vpa: true
     # Off unless asked for, since Katalyst's own controller may be running.
     katalyst: false
+    # Off unless asked for, since hns-nqs-plugin may be running.
+    quota: false
   # With `default`, it also serves the VerticalPodAutoscalers that name no recommender.
   recommenderName: plimsoll
   # Publish to objects whose mode is not Off. Upstream's updater and webhooks then apply the advice.
   publishActive: false
+  # Compute and report quotas, and write none.
+  disableQuotaUpdates: false
   profile: balanced
   extraArgs: []
   extraEnv: []

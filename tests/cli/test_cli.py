@@ -10,6 +10,7 @@ import pytest
 
 from plimsoll.capacity.reasons import Reason as FitReason
 from plimsoll.collect import observe
+from plimsoll.quota.outlook import Reason as QuotaReason
 from plimsoll.sizing.advice import NoteCode, Reason, Rule
 from plimsoll.sizing.backtest.caveats import Flaw
 
@@ -40,10 +41,11 @@ def test_the_readme_shows_the_demos_real_output():
 def test_the_manual_names_every_code_and_flag(plimsoll):
     manual = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
     helps = "".join(
-        plimsoll(command, "--help").out for command in ("scan", "backtest", "fit", "estimator", "operator")
+        plimsoll(command, "--help").out
+        for command in ("scan", "backtest", "fit", "estimator", "operator", "quota")
     )
     flags = set(re.findall(r"--[a-z-]+[a-z]", helps)) - {"--help"}
-    codes = [*Reason, *Rule, *NoteCode, *Flaw, *FitReason]
+    codes = [*Reason, *Rule, *NoteCode, *Flaw, *FitReason, *QuotaReason]
     assert [word for word in [*codes, *flags] if f"`{word}" not in manual] == []
 
 

@@ -12,8 +12,8 @@ import yaml
 
 from tests.controllers.test_katalyst import OURS, requests, wants
 from tests.controllers.test_vpa import entries
-from tests.lab import chart, manifests
-from tests.lab.apiserver import ApiServer, collection
+from tests.lab import chart, hns, manifests
+from tests.lab.apiserver import ApiServer, collection, path_of
 from tests.lab.estimator import Estimator
 from tests.lab.process import eventually, free_port
 from tests.lab.service import Service
@@ -21,7 +21,7 @@ from tests.lab.tenant import METRICS_API
 from tools import make_crds
 
 EVERYTHING = {
-    "operator": {"controllers": {"katalyst": True}},
+    "operator": {"controllers": {"katalyst": True, "quota": True}},
     "estimator": {"enabled": True, "clusterName": "member1"},
     "monitoring": {"dashboard": True},
 }
@@ -61,12 +61,7 @@ class Installed:
         return self.read("apps/v1", "Deployment", component)["spec"]["template"]["spec"]
 
     def kubeconfig(self, component):
-        account = self.pod(component)["serviceAccountName"]
-        issued = self.api.call(
-            "POST", f"/api/v1/namespaces/plimsoll/serviceaccounts/{account}/token", {"spec": {}}
-        )
-        user = {"token": issued["status"]["token"]}
-        return self.api.write_kubeconfig(self.folder / component, user, namespace="plimsoll")
+        return chart.kubeconfig_of(self.api, self.pod(component)["serviceAccountName"])
 
     def refusal(self, item):
         status, text = self.api.request("POST", f"{collection(item)}?dryRun=All", item)
@@ -104,7 +99,9 @@ def test_by_default_there_are_two_replicas_and_nothing_of_katalysts_or_the_estim
         True,
     )
     assert {"--controllers=vpa", '--prometheus-url=https://p.test/a: "b" #c'} <= set(container["args"])
-    assert not any(word in json.dumps(objects) for word in ("katalyst", "estimator", "metrics.k8s.io", '"*"'))
+    assert not any(
+        word in json.dumps(objects) for word in ("katalyst", "quota", "estimator", "metrics.k8s.io", '"*"')
+    )
     assert "image.repository" in chart.helm("template", chart.CHART).stderr
 
 
@@ -203,6 +200,21 @@ def test_the_api_server_asks_the_webhook(installed, team):
     assert installed.refusal(orphan) is None
     del orphan["metadata"]["ownerReferences"]
     assert "metadata.ownerReferences" in installed.refusal(orphan)
+
+
+def test_the_webhook_refuses_a_bad_config_and_a_second_claim(installed, team):
+    def config(**rules):
+        return hns.config(hns.group("a", **rules), root=team.namespace, name="second", plain="team")
+
+    assert "multipliers.cpu is '-1'" in eventually(
+        lambda: installed.refusal(config(multipliers={"cpu": "-1"}))
+    )
+    assert "systemResourceClaim.cpu" in installed.refusal(config(claim={"cpu": "-1"}))
+    assert installed.refusal(config()) is None
+    first = team.create(hns.config(hns.group("a"), root=team.namespace, plain="team"))
+    assert f"{team.namespace}/teams too" in eventually(lambda: installed.refusal(config()))
+    team.api.patch(first, {"spec": {"reservedHoursToLive": 1}})
+    assert team.api.request("PATCH", path_of(first), {"metadata": {"annotations": {hns.PLAIN: ""}}})[0] == 422
 
 
 def test_a_certificate_is_reloaded_and_bad_requests_and_files_change_nothing(tenant, tmp_path):

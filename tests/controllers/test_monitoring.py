@@ -8,7 +8,7 @@ import yaml
 
 from plimsoll.sizing.quality import METRICS
 from tests.controllers.test_vpa import entries
-from tests.lab import chart, manifests
+from tests.lab import chart, hns, manifests
 from tests.lab.process import eventually
 from tests.lab.prometheus import Prometheus
 from tests.lab.tenant import MIB
@@ -52,6 +52,10 @@ def test_values_reach_prometheus_and_every_query_of_the_dashboard_and_alerts_has
     vpa = tenant.vpa(web, only_cpu, {"containerName": "off", "mode": "Off"})
     tenant.api.patch(vpa, {"status": {"recommendation": STANDING}}, "/status")
     tenant.api.patch(vpa, {"spec": {"updatePolicy": {"minReplicas": 1}}})
+    tenant.api.create(
+        manifests.quota({"cpu": "1"}, namespace=tenant.namespace),
+        hns.config(hns.group(tenant.namespace), root=tenant.namespace, plain="team"),
+    )
     operator = tenant.operator()
     prometheus = scraping(operator, started, tmp_path)
     tenant.condition(vpa, "LowConfidence")

@@ -172,6 +172,7 @@ class Tenant:
             ("autoscaling.k8s.io/v1", "VerticalPodAutoscaler"),
             (KATALYST, "KatalystVerticalPodAutoscaler"),
             (KATALYST, "VerticalPodAutoscalerRecommendation"),
+            ("dana.hns.io/v1alpha1", "NodeQuotaConfig"),
         ):
             self.api.request(
                 "DELETE", collection(manifests.resource(kind, "", self.namespace, api_version=version))

@@ -42,3 +42,9 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "Over a week, {{ $labels.resource }} exceeded the advice more than twice as often as stated."
+      - alert: PlimsollQuotaIsOutOfStep
+        expr: max by (config) (plimsoll_quota_ready) < 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "A quota of NodeQuotaConfig {{ $labels.config }} is not in step. Its Ready condition says why."

@@ -34,6 +34,15 @@ rules:
     resources: [katalystverticalpodautoscalers/status, verticalpodautoscalerrecommendations/status]
     verbs: [patch]
   {{- end }}
+  {{- if $controllers.quota }}
+  - {apiGroups: [""], resources: [nodes, resourcequotas], verbs: [list, watch]}
+  - {apiGroups: [dana.hns.io], resources: [nodequotaconfigs, subnamespaces], verbs: [list, watch]}
+  - {apiGroups: [dana.hns.io], resources: [nodequotaconfigs/status], verbs: [patch]}
+  {{- if not .Values.operator.disableQuotaUpdates }}
+  - {apiGroups: [""], resources: [resourcequotas], verbs: [create, patch]}
+  - {apiGroups: [dana.hns.io], resources: [subnamespaces], verbs: [patch]}
+  {{- end }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -32,6 +32,9 @@ spec:
             {{- if $operator.publishActive }}
             - --publish-active
             {{- end }}
+            {{- if $operator.disableQuotaUpdates }}
+            - --disable-updates
+            {{- end }}
             {{- with .Values.prometheus.url }}
             - {{ printf "--prometheus-url=%s" . | quote }}
             {{- end }}

@@ -51,4 +51,10 @@ webhooks:
         resources: [katalystverticalpodautoscalers, verticalpodautoscalerrecommendations]
         operations: [CREATE, UPDATE]
       {{- end }}
+      {{- if $controllers.quota }}
+      - apiGroups: [dana.hns.io]
+        apiVersions: [v1alpha1]
+        resources: [nodequotaconfigs]
+        operations: [CREATE, UPDATE]
+      {{- end }}
 {{- end }}

@@ -7,7 +7,7 @@ from typer import Exit, Option
 
 from plimsoll.capacity.reasons import Method
 from plimsoll.cli.console import OutputFlag, terminal_width, warn, write
-from plimsoll.cli.flags import check_namespace, duration_flag
+from plimsoll.cli.flags import check_namespace, check_one_stdin, duration_flag
 from plimsoll.cli.source import AsFlag, AsGroupFlag, KubeconfigFlag, TimeoutFlag
 from plimsoll.errors import PlimsollError
 from plimsoll.model.units import DAY
@@ -72,8 +72,7 @@ def fit(
         raise PlimsollError("--cap-by-summary needs --method general")
     if as_group and not as_user:
         raise PlimsollError("--as-group needs --as")
-    if [*map(str, [*filenames, *(files or ())])].count("-") > 1:
-        raise PlimsollError("standard input can be read only once")
+    check_one_stdin([*filenames, *(files or ())])
     manifests = read_manifests(filenames)
     namespaces = {each.ref.namespace or namespace or "" for each in manifests.components}
     for name in namespaces:

@@ -1,7 +1,6 @@
 """Declaring flags, sharing them between commands, and checking what they are given."""
 
 import inspect
-import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import wraps
 from typing import Any, TypeVar
@@ -9,11 +8,11 @@ from typing import Any, TypeVar
 from typer import Option
 
 from plimsoll.errors import PlimsollError
+from plimsoll.model.names import is_namespace
 from plimsoll.model.units import parse_duration
 from plimsoll.runtime.address import Address
 
 ADDRESS = "HOST:PORT"
-_NAMESPACE = re.compile(r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?")
 
 Result = TypeVar("Result")
 
@@ -55,8 +54,13 @@ def check_combination(
 
 def check_namespace(name: str | None) -> None:
     """It becomes part of a URL."""
-    if name and not _NAMESPACE.fullmatch(name):
+    if name and not is_namespace(name):
         raise PlimsollError(f"{name!r} is not a namespace's name")
+
+
+def check_one_stdin(paths: Iterable[object]) -> None:
+    if [*map(str, paths)].count("-") > 1:
+        raise PlimsollError("standard input can be read only once")
 
 
 def duration_flag(name: str, text: str, least: int, most: int, allowed: str) -> int:

@@ -14,6 +14,7 @@ from plimsoll.cli.console import tell
 from plimsoll.cli.estimator import estimator
 from plimsoll.cli.fit import fit
 from plimsoll.cli.operator import operator
+from plimsoll.cli.quota import quota
 from plimsoll.cli.scan import scan
 from plimsoll.cli.snapshot import snapshot
 from plimsoll.errors import PlimsollError
@@ -27,6 +28,7 @@ app = typer.Typer(
 app.command()(scan)
 app.command()(backtest)
 app.command()(fit)
+app.command()(quota)
 app.command()(snapshot)
 app.command()(operator)
 app.command()(estimator)

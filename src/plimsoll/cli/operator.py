@@ -17,7 +17,7 @@ from plimsoll.sizing.risk import Horizon, Profile, Strategy
 if TYPE_CHECKING:
     from plimsoll.collect.source import PrometheusSource
 
-CONTROLLERS = "vpa", "katalyst"
+CONTROLLERS = "vpa", "katalyst", "quota"
 _METRICS_PORT, _WEBHOOK_PORT = 8080, 9443
 
 
@@ -38,6 +38,9 @@ def operator(
         bool,
         Option("--publish-active", help="Publish to objects whose mode is not Off. Others may apply it."),
     ] = False,
+    disable_updates: Annotated[
+        bool, Option("--disable-updates", help="Compute and report quotas, and write none.")
+    ] = False,
     profile: ProfileFlag = Profile.BALANCED,
     cpu_risk: CpuRiskFlag = None,
     memory_risk: MemoryRiskFlag = None,
@@ -56,7 +59,7 @@ def operator(
         int, Option(metavar="PORT", min=1, max=65535, help="On the host of --bind-address.")
     ] = _WEBHOOK_PORT,
 ) -> None:
-    """Publish advice to VPA and Katalyst objects, and measure its quality. Changes no pod.
+    """Publish advice to VPA and Katalyst objects, and keep quotas in step with nodes. Changes no pod.
 
     Usage comes from the Prometheus that a flag names, or else from the metrics API.
     """
@@ -82,6 +85,7 @@ def operator(
         namespace=state_namespace or cluster.namespace,
         recommender_name=recommender_name,
         publish_active=publish_active,
+        disable_updates=disable_updates,
         interval=seconds,
         risks=risks,
         prometheus=prometheus if prometheus.url or prometheus.service else None,

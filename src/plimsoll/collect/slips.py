@@ -44,6 +44,8 @@ def quota_faults(quota: ResourceQuota) -> Iterator[Fault]:
 
 def _misspellings(path: str, value: Any, shape: inspect.Type) -> Iterator[Fault]:
     match shape:
+        case inspect.Metadata(type=described):
+            yield from _misspellings(path, value, described)
         case inspect.UnionType(types=types):
             yield from _misspellings(path, value, types[0]) if value is not None else ()
         case inspect.VarTupleType(item_type=item_type):

@@ -8,12 +8,16 @@ from collections.abc import Coroutine, Sequence
 from contextlib import suppress
 from typing import Any
 
+from plimsoll.collect.quotas import CONFIGS, SUBNAMESPACES
 from plimsoll.controllers import katalyst, vpa
 from plimsoll.controllers.advisor import Advisor
 from plimsoll.controllers.definitions import Definitions
+from plimsoll.controllers.judges import Judges
 from plimsoll.controllers.leadership import Leadership
 from plimsoll.controllers.metrics import Metrics
 from plimsoll.controllers.quality import Quality
+from plimsoll.controllers.quota import QuotaController
+from plimsoll.controllers.quota_metrics import QuotaMetrics
 from plimsoll.controllers.recommendations import RECOMMENDATIONS
 from plimsoll.controllers.settings import Settings
 from plimsoll.controllers.supervisor import Plan, Supervisor
@@ -25,7 +29,6 @@ from plimsoll.kube.config import Context
 from plimsoll.kube.election import Election, Timing
 from plimsoll.runtime.address import Address
 from plimsoll.runtime.service import Service
-from plimsoll.sizing.katalyst.kinds import KatalystAutoscaler
 from plimsoll.transport import first_of
 
 LEASE = "plimsoll-operator"
@@ -50,14 +53,16 @@ class Operator:
         self._supervisor = Supervisor(self._definitions, self._leadership, metrics)
         self._advisor = Advisor(self._tools, quality)
         self._needs_advisor = asyncio.Event()
-        self._katalyst: katalyst.KatalystController | None = None
-        self._webhooks = Webhooks(settings.webhooks, self._neighbours) if settings.webhooks else None
+        self._quota_metrics, self._judges = QuotaMetrics(), Judges()
+        service.metrics.register(self._quota_metrics)
+        self._webhooks = Webhooks(settings.webhooks, self._judges) if settings.webhooks else None
 
     async def run(self) -> None:
         self._service.unreadiness = self._unreadiness
         plans = [
             Plan("vpa", [vpa.AUTOSCALERS], self._build_vpa),
             Plan("katalyst", [katalyst.AUTOSCALERS, RECOMMENDATIONS], self._build_katalyst),
+            Plan("quota", [CONFIGS], self._build_quota, uses=[SUBNAMESPACES]),
         ]
         jobs: list[Coroutine[Any, Any, object]] = [
             self._definitions.informer.run(),
@@ -95,11 +100,15 @@ class Operator:
     def _build_katalyst(self) -> katalyst.KatalystController:
         self._needs_advisor.set()
         stored = self._definitions.stored_version(katalyst.AUTOSCALERS)
-        self._katalyst = katalyst.KatalystController(self._tools, self._advisor, stored)
-        return self._katalyst
+        controller = katalyst.KatalystController(self._tools, self._advisor, stored)
+        self._judges.neighbours = controller.neighbours
+        return controller
 
-    def _neighbours(self, item: KatalystAutoscaler) -> list[KatalystAutoscaler]:
-        return self._katalyst.neighbours(item) if self._katalyst else []
+    def _build_quota(self) -> QuotaController:
+        has_hns = bool(self._definitions.stored_version(SUBNAMESPACES))
+        controller = QuotaController(self._tools, self._quota_metrics, has_hns=has_hns)
+        self._judges.estate = controller.estate
+        return controller
 
 
 def run_operator(context: Context, settings: Settings, addresses: Sequence[Address]) -> None:

@@ -9,7 +9,6 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from plimsoll.controllers.advisor import Advisor, Waiting
 from plimsoll.controllers.claims import Claim
 from plimsoll.controllers.inventory import Target
-from plimsoll.controllers.reading import read
 from plimsoll.controllers.statuses import Contested, Statuses
 from plimsoll.controllers.tools import Tools
 from plimsoll.errors import PlimsollError
@@ -19,6 +18,7 @@ from plimsoll.kube.informer import Informer, Key
 from plimsoll.model.conditions import StatusCondition, condition
 from plimsoll.model.live import LiveObject, TargetRef
 from plimsoll.model.owners import Ref
+from plimsoll.model.reading import read
 from plimsoll.runtime.work_queue import WorkQueue
 from plimsoll.sizing.tracking.figures import Advice, Amounts, Control, Figures, advise, sizes_today
 from plimsoll.sizing.tracking.findings import Finding, cap_kills, low_confidence

@@ -6,12 +6,12 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 
-from plimsoll.controllers.reading import read
 from plimsoll.controllers.statuses import Statuses
 from plimsoll.controllers.tools import Tools
 from plimsoll.kube.client import ApiResource, NotFound
 from plimsoll.kube.informer import Informer, Key
 from plimsoll.model.conditions import settled
+from plimsoll.model.reading import read
 from plimsoll.sizing.katalyst import conditions
 from plimsoll.sizing.katalyst.kinds import (
     KatalystAutoscaler,

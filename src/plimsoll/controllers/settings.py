@@ -22,6 +22,7 @@ class Settings:
     namespace: str  # of the Lease and the checkpoints
     recommender_name: str
     publish_active: bool
+    disable_updates: bool  # of quotas
     interval: int
     risks: dict[Resource, Risk]
     prometheus: PrometheusSource | None

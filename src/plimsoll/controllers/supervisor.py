@@ -24,6 +24,8 @@ class Plan(NamedTuple):
     name: str
     needs: Sequence[ApiResource]
     build: Callable[[], Controller]
+    # It runs without these, and is built anew when they come or go.
+    uses: Sequence[ApiResource] = ()
 
 
 class Supervisor:
@@ -37,14 +39,15 @@ class Supervisor:
         await self._definitions.informer.synced.wait()
         pause = FIRST_PAUSE
         while True:
-            state, started = self._definitions.state(plan.needs), time.monotonic()
-            if missing := [each.kind for each, stored in zip(plan.needs, state, strict=True) if not stored]:
+            followed = [*plan.needs, *plan.uses]
+            state, started = self._definitions.state(followed), time.monotonic()
+            if missing := [each.kind for each in plan.needs if not self._definitions.stored_version(each)]:
                 _log.info("%s: waiting for the CRD of %s", plan.name, " and ".join(missing))
-                await self._definitions.change(plan.needs, state)
+                await self._definitions.change(followed, state)
                 continue
             try:
                 with running.track_inprogress(), closing(plan.build()) as controller:
-                    await first_of(self._run(controller), self._definitions.change(plan.needs, state))
+                    await first_of(self._run(controller), self._definitions.change(followed, state))
             except Exception:
                 errors.inc()
                 pause = FIRST_PAUSE if time.monotonic() - started > LONGEST_PAUSE else pause

@@ -3,31 +3,21 @@
 import asyncio
 import logging
 import ssl
-from collections.abc import Callable, Iterable
-from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 from aiohttp import web
-from msgspec.structs import replace
 
-from plimsoll.controllers import katalyst, vpa
-from plimsoll.controllers.reading import read
-from plimsoll.controllers.recommendations import RECOMMENDATIONS
+from plimsoll.controllers.judges import Judges
 from plimsoll.controllers.settings import WebhookSettings
 from plimsoll.errors import PlimsollError
 from plimsoll.model.slim import Slim
+from plimsoll.quota.kinds import Annotations
 from plimsoll.runtime.service import listen
-from plimsoll.sizing.katalyst import validation
-from plimsoll.sizing.katalyst.kinds import KatalystAutoscaler, KatalystRecommendation
-from plimsoll.sizing.vpa.kinds import VerticalAutoscaler
-from plimsoll.sizing.vpa.validation import faults as vpa_faults
 
 # Two objects, each of the largest size that the API server takes.
 _LARGEST_REVIEW = 7 * 2**20
 _NULL = msgspec.Raw(b"null")
-
-Neighbours = Callable[[KatalystAutoscaler], Iterable[KatalystAutoscaler]]
 
 _log = logging.getLogger(__name__)
 
@@ -49,6 +39,7 @@ class _Review(Slim, frozen=True):
 class _Judged(Slim, frozen=True):
     class Metadata(Slim, frozen=True):
         owner_references: Any = None
+        annotations: Annotations = Annotations()
 
     metadata: Metadata = Metadata()
     spec: Any = None
@@ -92,12 +83,8 @@ class Certificate:
 
 
 class Webhooks:
-    def __init__(self, settings: WebhookSettings, neighbours: Neighbours) -> None:
-        self._address, self._certificate, self._neighbours = (
-            settings.address,
-            Certificate(settings),
-            neighbours,
-        )
+    def __init__(self, settings: WebhookSettings, judges: Judges) -> None:
+        self._address, self._certificate, self._judges = settings.address, Certificate(settings), judges
         self.is_listening = False
 
     async def run(self) -> None:
@@ -119,7 +106,7 @@ class Webhooks:
                 msgspec.json.decode(each, type=_Judged | None) for each in (asked.object, asked.old_object)
             )
             # An object that was invalid before the webhook came can still lose a finalizer or gain a label.
-            found = self._faults(asked.kind.kind, asked.object) if new and new != old else []
+            found = self._judges.faults(asked.kind.kind, asked.object) if new and new != old else []
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             return web.Response(status=400, text="this is not an AdmissionReview\n")
         response: dict[str, object] = {"uid": asked.uid, "allowed": not found}
@@ -127,17 +114,3 @@ class Webhooks:
             response["status"] = {"code": 422, "reason": "Invalid", "message": "; ".join(found)}
         review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
         return web.Response(body=msgspec.json.encode(review), content_type="application/json")
-
-    def _faults(self, kind: str, raw: msgspec.Raw) -> list[str]:
-        if kind == vpa.AUTOSCALERS.kind:
-            return list(vpa_faults(read(VerticalAutoscaler, raw)))
-        if kind == katalyst.AUTOSCALERS.kind:
-            item = read(KatalystAutoscaler, raw)
-            # Whoever asks now comes after those that already have this target.
-            item = replace(
-                item, metadata=replace(item.metadata, creation_timestamp=datetime.max.replace(tzinfo=UTC))
-            )
-            return [*validation.faults(item, self._neighbours(item)), *validation.slips(item)]
-        if kind == RECOMMENDATIONS.kind:
-            return validation.recommendation_faults(read(KatalystRecommendation, raw))
-        return []

@@ -67,6 +67,11 @@ class Informer(Generic[Item]):
         """Seconds since the server last showed that we were up to date. Up to a watch's length is normal."""
         return time.monotonic() - self._last_current if self.synced.is_set() else float("inf")
 
+    @property
+    def is_listing(self) -> bool:
+        """What has been heard may then be part old and part new."""
+        return not self._resume_from
+
     async def run(self) -> NoReturn:
         pause = FIRST_PAUSE
         while True:

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from rich.cells import cell_len
 from rich.text import Text
 
 from plimsoll.capacity.answer import Fit
 from plimsoll.capacity.reasons import Method, Reason
 from plimsoll.model.units import GIB, Resource, abridged, counted, show_units
 from plimsoll.report.fit.comparison import Comparison
+from plimsoll.report.grid import grid
 from plimsoll.report.table import wrapped
-from plimsoll.report.text import printable
 
 _MOST_NODES = 10
 _FROM_ADMISSION = Reason.QUOTA, Reason.LIMIT_RANGE, Reason.UNKNOWN_CLASS
@@ -114,14 +113,6 @@ def _stranded(name: str, stranded: int, free: int) -> str:
 
 
 def _grid(titles: Sequence[str], rows: Sequence[Sequence[str]], *alignments: str) -> Iterator[Text]:
-    if not rows:
-        return
-    lines = [titles, *([*map(printable, row)] for row in rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    yield Text()
-    for line in lines:
-        cells = (
-            cell + " " * (width - cell_len(cell)) if side == "<" else cell.rjust(width)
-            for cell, width, side in zip(line, widths, alignments, strict=True)
-        )
-        yield Text("  ".join(cells).rstrip(), "bold" if line is titles else "")
+    if rows:
+        yield Text()
+        yield from grid(titles, rows, alignments)

@@ -1,0 +1,89 @@
+"""`plimsoll quota`."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from plimsoll.cli.console import OutputFlag, terminal_width, warn, write
+from plimsoll.cli.flags import check_combination, check_namespace, check_one_stdin, duration_flag, flag
+from plimsoll.cli.source import AsFlag, AsGroupFlag, ContextFlag, KubeconfigFlag, TimeoutFlag
+from plimsoll.errors import PlimsollError
+from plimsoll.model.units import DAY
+from plimsoll.report.options import Output
+
+
+def quota(
+    *,
+    filenames: Annotated[
+        list[Path] | None,
+        flag("--filename", "-f", metavar="PATH", says="NodeQuotaConfigs, or -. Default: the cluster's own."),
+    ] = None,
+    output: OutputFlag = Output.TABLE,
+    no_headers: Annotated[bool, Option("--no-headers", help="With -o csv, print rows only.")] = False,
+    namespace: Annotated[
+        str | None, flag("--namespace", "-n", metavar="NAME", says="For manifests that name none.")
+    ] = None,
+    demo: Annotated[bool, Option("--demo", help="Read the bundled synthetic cluster.")] = False,
+    files: Annotated[
+        list[Path] | None,
+        flag("--from", metavar="PATH", says="Read a snapshot, or nodes and quotas (repeatable)."),
+    ] = None,
+    kubeconfig: KubeconfigFlag = None,
+    context: ContextFlag = None,
+    as_user: AsFlag = None,
+    as_group: AsGroupFlag = None,
+    request_timeout: TimeoutFlag = "2m",
+) -> None:
+    """Show the quotas that the operator would write for groups of nodes. Only reads.
+
+    Exits 1 if a group is invalid, or its quota is claimed twice.
+    """
+    from plimsoll.collect import quotas
+    from plimsoll.collect.snapshot import demo_snapshot
+    from plimsoll.kube.config import load_context
+    from plimsoll.quota.outlook import Reason
+    from plimsoll.quota.review import review
+    from plimsoll.report.formats import as_json, as_yaml
+    from plimsoll.report.quota.document import quota_document, render_csv
+    from plimsoll.report.quota.table import render_table
+
+    timeout = duration_flag("--request-timeout", request_timeout, 1, DAY, "1s to 1d")
+    live = {"--kubeconfig": kubeconfig, "--context": context, "--as": as_user}
+    given = live | {"--demo": demo, "--from": files, "--as-group": as_group}
+    check_combination(given, [("--demo", "--from", each) for each in live], {"--as-group": ("--as",)})
+    check_namespace(namespace)
+    check_one_stdin([*(filenames or ()), *(files or ())])
+    warnings: list[str] = []
+    configs = quotas.read_configs(filenames, warnings) if filenames else []
+    home = "default"
+    if demo or files:
+        estate = quotas.read_estate(files, warnings) if files else quotas.estate_of("demo", demo_snapshot())
+    else:
+        cluster = load_context(kubeconfig, context).impersonating(as_user, tuple(as_group or ()))
+        estate, home = quotas.read_live_estate(cluster, timeout), cluster.namespace
+    configs = [quotas.as_applied(each, estate, namespace or home) for each in configs]
+    for each in configs:
+        estate.set_config(each.key, each)
+    configs = configs or [each for key, each in sorted(estate.configs.items()) if namespace in (None, key[0])]
+    if not configs:
+        raise PlimsollError(f"{namespace or 'the cluster'} has no NodeQuotaConfig: give one with -f")
+
+    outlooks = [review(each, estate, time.time()) for each in configs]
+    problems = [problem for each in outlooks for problem in each.problems]
+    if output not in (Output.TABLE, Output.WIDE):
+        warnings += [each.message for each in problems]
+    warnings += dict.fromkeys(doubt.message for each in outlooks for doubt in each.warnings)
+    match output:
+        case Output.TABLE | Output.WIDE:
+            write(render_table(outlooks, width=terminal_width(), is_wide=output is Output.WIDE))
+        case Output.CSV:
+            write(render_csv(outlooks, headers=not no_headers))
+        case Output.JSON:
+            write(as_json(quota_document(outlooks, warnings)))
+        case Output.YAML:
+            write(as_yaml(quota_document(outlooks, warnings)))
+    warn(warnings)
+    if any(each.reason in (Reason.INVALID, Reason.CONTESTED) for each in problems):
+        raise Exit(1)

@@ -1,0 +1,14 @@
+"""The names that Kubernetes allows. One that passes is safe in a URL."""
+
+import re
+
+_LABEL = re.compile(r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?")
+_SUBDOMAIN = re.compile(r"[a-z0-9](?:[-a-z0-9.]{0,251}[a-z0-9])?")
+
+
+def is_namespace(name: str) -> bool:
+    return bool(_LABEL.fullmatch(name))
+
+
+def is_object_name(name: str) -> bool:
+    return bool(_SUBDOMAIN.fullmatch(name))

@@ -1,0 +1,1 @@
+"""Quotas that follow groups of nodes."""

@@ -1,0 +1,58 @@
+"""An outlook as a config's status."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+
+from plimsoll.model.conditions import StatusCondition, condition, settled
+from plimsoll.model.units import abridged, counted, show_time
+from plimsoll.quota.amounts import quantities_of
+from plimsoll.quota.kinds import Reservation
+from plimsoll.quota.outlook import Finding, Outlook, Reason
+
+_READY, _HOLDING, _BELOW_USE, _DOUBTFUL = _TYPES = "Ready", "Holding", "BelowUse", "Doubtful"
+_ABOUT_USE = Reason.BELOW_USE, Reason.WILL_FALL_BELOW_USE
+
+
+def reservations(outlook: Outlook) -> tuple[Reservation, ...]:
+    if outlook.problem:
+        return outlook.config.status.reserved_resources
+    groups = {each.label: each for each in outlook.groups}.values()
+    namesakes = Counter(each.spec.name for each in groups)
+    return tuple(
+        Reservation(
+            group.label if namesakes[group.spec.name] > 1 else group.spec.name,
+            quantities_of(hold.amounts),
+            datetime.fromtimestamp(hold.since, UTC),
+        )
+        for group in groups
+        for hold in group.holds
+    )
+
+
+def conditions(outlook: Outlook, unwritten: Sequence[Finding]) -> tuple[StatusCondition, ...]:
+    config, now = outlook.config, datetime.fromtimestamp(outlook.now, UTC)
+    found = _conditions(outlook, [*outlook.problems, *unwritten])
+    return settled(config.status.conditions, found, _TYPES, now, config.metadata.generation)
+
+
+def _conditions(outlook: Outlook, problems: Sequence[Finding]) -> Iterator[StatusCondition]:
+    """Upstream's CRD wants a message in each."""
+    if problems:
+        yield _joined(_READY, problems, holds=False)
+    else:
+        yield condition(_READY, "InStep", f"the quota of {counted(len(outlook.groups), 'group')} is in step")
+    if held := [each.label for each in outlook.groups if each.holds]:
+        deadline = outlook.next_deadline
+        until = f"the next deadline is {show_time(deadline)}" if deadline else "every deadline has passed"
+        yield condition(_HOLDING, "CapacityLost", f"lost capacity is held for {abridged(held)}; {until}")
+    elif not outlook.problem:
+        yield condition(_HOLDING, "NoLoss", "no capacity is held", holds=False)
+    if about_use := [each for each in outlook.warnings if each.reason in _ABOUT_USE]:
+        yield _joined(_BELOW_USE, sorted(about_use))
+    if others := [each for each in outlook.warnings if each.reason not in _ABOUT_USE]:
+        yield _joined(_DOUBTFUL, others)
+
+
+def _joined(kind: str, findings: Sequence[Finding], *, holds: bool = True) -> StatusCondition:
+    return condition(kind, findings[0].reason, "; ".join(each.message for each in findings), holds=holds)
