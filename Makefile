@@ -2,13 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint tools constraints
+.PHONY: demo test test-node lint tools constraints
 
 demo: .venv/.installed
 	@$(BIN)/plimsoll scan --demo
 
 test: tools
 	$(BIN)/pytest
+
+# A real kubelet in QEMU. On Debian, as root or with sudo, it installs what it needs.
+test-node: tools
+	@$(BIN)/python -m tests.lab.node_parts
+	$(BIN)/pytest tests/node
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check src tests benchmarks tools

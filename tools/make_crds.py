@@ -5,6 +5,7 @@ from pathlib import Path
 import yaml
 from msgspec import inspect
 
+from plimsoll.collect.policies import GUARD_KINDS
 from plimsoll.collect.quotas import CONFIGS
 from plimsoll.controllers import katalyst, vpa
 from plimsoll.controllers.recommendations import RECOMMENDATIONS
@@ -149,6 +150,8 @@ def definitions():
         _column("BelowUse", _holds("BelowUse")),
     ]
     yield definition(CONFIGS, NodeQuotaConfig, None, columns)
+    for (struct, resource), short_name in zip(GUARD_KINDS.items(), ("nq", "pq", "avoid"), strict=True):
+        yield definition(resource, struct, short_name, [])
 
 
 class _Dumper(yaml.SafeDumper):

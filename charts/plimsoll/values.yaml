@@ -26,13 +26,34 @@ operator:
   extraEnv: []
   extraVolumes: []
   extraVolumeMounts: []
-  # For up to 2,000 objects.
+  # For up to 2,000 objects. At 20,000, allow 2Gi.
   resources:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 1Gi}
   nodeSelector: {}
   tolerations: []
   priorityClassName: ""
+
+agent:
+  # Off unless asked for, since Crane's may be running.
+  enabled: false
+  collectInterval: 10s
+  # PreferNoSchedule or NoSchedule.
+  taintEffect: PreferNoSchedule
+  # Only report what would be done.
+  dryRun: false
+  # Before uninstalling: each pod undoes its throttles and marks, and then only reports.
+  release: false
+  # On each node, for the quotas that are to be restored.
+  stateDir: /var/lib/plimsoll
+  extraArgs: []
+  # No CPU limit, and a request that keeps it running on a node that is hot.
+  resources:
+    requests: {cpu: 50m, memory: 80Mi}
+    limits: {memory: 256Mi}
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations: [{operator: Exists}]
+  priorityClassName: system-node-critical
 
 prometheus:
   # Without it, the operator polls the metrics API, and starts with no history.

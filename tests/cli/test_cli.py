@@ -10,6 +10,7 @@ import pytest
 
 from plimsoll.capacity.reasons import Reason as FitReason
 from plimsoll.collect import observe
+from plimsoll.guard.state import Reason as GuardReason
 from plimsoll.quota.outlook import Reason as QuotaReason
 from plimsoll.sizing.advice import NoteCode, Reason, Rule
 from plimsoll.sizing.backtest.caveats import Flaw
@@ -42,10 +43,10 @@ def test_the_manual_names_every_code_and_flag(plimsoll):
     manual = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
     helps = "".join(
         plimsoll(command, "--help").out
-        for command in ("scan", "backtest", "fit", "estimator", "operator", "quota")
+        for command in ("scan", "backtest", "fit", "estimator", "operator", "quota", "agent")
     )
     flags = set(re.findall(r"--[a-z-]+[a-z]", helps)) - {"--help"}
-    codes = [*Reason, *Rule, *NoteCode, *Flaw, *FitReason, *QuotaReason]
+    codes = [*Reason, *Rule, *NoteCode, *Flaw, *FitReason, *QuotaReason, *GuardReason]
     assert [word for word in [*codes, *flags] if f"`{word}" not in manual] == []
 
 
@@ -94,6 +95,10 @@ def test_a_terminal_gets_colour_and_a_closed_pipe_no_traceback():
         ("scan --from absent", "cannot read absent"),
         ("scan --usage absent", "cannot read absent"),
         ("snapshot", "PATH"),
+        ("agent", "--node-name"),
+        ("agent --node-name a,b=c", "not a node's name"),
+        ("agent --node-name a --taint-effect NoExecute", "NoExecute"),
+        ("agent --node-name a --dry-run --release", "cannot be used together"),
         ("operator --controllers vpa,hpa", "not 'vpa,hpa'"),
         ("operator --controllers ,", "wants some of"),
         ("operator --tls-cert-file x", "need both"),

@@ -12,7 +12,7 @@ import yaml
 
 from tests.controllers.test_katalyst import OURS, requests, wants
 from tests.controllers.test_vpa import entries
-from tests.lab import chart, hns, manifests
+from tests.lab import chart, crane, hns, manifests
 from tests.lab.apiserver import ApiServer, collection, path_of
 from tests.lab.estimator import Estimator
 from tests.lab.process import eventually, free_port
@@ -22,6 +22,7 @@ from tools import make_crds
 
 EVERYTHING = {
     "operator": {"controllers": {"katalyst": True, "quota": True}},
+    "agent": {"enabled": True},
     "estimator": {"enabled": True, "clusterName": "member1"},
     "monitoring": {"dashboard": True},
 }
@@ -100,7 +101,8 @@ def test_by_default_there_are_two_replicas_and_nothing_of_katalysts_or_the_estim
     )
     assert {"--controllers=vpa", '--prometheus-url=https://p.test/a: "b" #c'} <= set(container["args"])
     assert not any(
-        word in json.dumps(objects) for word in ("katalyst", "quota", "estimator", "metrics.k8s.io", '"*"')
+        word in json.dumps(objects)
+        for word in ("katalyst", "quota", "agent", "estimator", "metrics.k8s.io", '"*"')
     )
     assert "image.repository" in chart.helm("template", chart.CHART).stderr
 
@@ -215,6 +217,13 @@ def test_the_webhook_refuses_a_bad_config_and_a_second_claim(installed, team):
     assert f"{team.namespace}/teams too" in eventually(lambda: installed.refusal(config()))
     team.api.patch(first, {"spec": {"reservedHoursToLive": 1}})
     assert team.api.request("PATCH", path_of(first), {"metadata": {"annotations": {hns.PLAIN: ""}}})[0] == 422
+
+
+def test_the_webhook_refuses_an_invalid_rule_and_takes_one_whose_action_comes_later(installed):
+    unknown = crane.node_qos(crane.rule("cpu", 1, "later"))
+    assert "rules[0].metricRule.name" in eventually(lambda: installed.refusal(unknown))
+    assert "coolDownSeconds" in installed.refusal(crane.action("taint", -1))
+    assert installed.refusal(crane.node_qos(crane.rule("cpu_total_usage", 1, "later"))) is None
 
 
 def test_a_certificate_is_reloaded_and_bad_requests_and_files_change_nothing(tenant, tmp_path):

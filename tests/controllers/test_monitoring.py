@@ -8,9 +8,11 @@ import yaml
 
 from plimsoll.sizing.quality import METRICS
 from tests.controllers.test_vpa import entries
-from tests.lab import chart, hns, manifests
+from tests.lab import chart, crane, hns, manifests
+from tests.lab.host import Host
 from tests.lab.process import eventually
 from tests.lab.prometheus import Prometheus
+from tests.lab.service import Service
 from tests.lab.tenant import MIB
 
 STANDING = {
@@ -19,8 +21,9 @@ STANDING = {
 ALERTS = chart.CHART / "files" / "alerts.yaml"
 
 
-def scraping(operator, started, folder):
-    job = {"job_name": "plimsoll", "static_configs": [{"targets": [f"127.0.0.1:{operator.probe_port}"]}]}
+def scraping(services, started, folder):
+    targets = [f"127.0.0.1:{each.probe_port}" for each in services]
+    job = {"job_name": "plimsoll", "static_configs": [{"targets": targets}]}
     config = {"global": {"scrape_interval": "1s", "evaluation_interval": "1s"}, "scrape_configs": [job]}
     (folder / "prometheus.yaml").write_text(yaml.safe_dump(config | {"rule_files": [str(ALERTS)]}))
     return started(Prometheus(folder, config=folder / "prometheus.yaml"))
@@ -57,7 +60,11 @@ def test_values_reach_prometheus_and_every_query_of_the_dashboard_and_alerts_has
         hns.config(hns.group(tenant.namespace), root=tenant.namespace, plain="team"),
     )
     operator = tenant.operator()
-    prometheus = scraping(operator, started, tmp_path)
+    rules = crane.node_qos(crane.rule("cpu_core_numbers", 99, "taint"))
+    tenant.api.create(manifests.node(tenant.namespace), crane.action("taint"), rules)
+    flags = f"--node-name={tenant.namespace}", f"--kubeconfig={tenant.api.kubeconfig}", *Host(tmp_path).flags
+    agent = started(Service(tmp_path / "agent.log", "agent", *flags))
+    prometheus = scraping([operator, agent], started, tmp_path)
     tenant.condition(vpa, "LowConfidence")
     tenant.report(pods[0], app=("200m", "180Mi"), new=("200m", "1Gi"), off=("1", "1Gi"))
     tenant.until(vpa, lambda each: "new" in entries(each))

@@ -20,6 +20,8 @@ _PLURALS = {
     "PriorityClass": "priorityclasses",
     "RuntimeClass": "runtimeclasses",
     "PodMetrics": "pods",
+    "NodeQOS": "nodeqoss",
+    "PodQOS": "podqoss",
 }
 
 

@@ -48,3 +48,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A quota of NodeQuotaConfig {{ $labels.config }} is not in step. Its Ready condition says why."
+      - alert: PlimsollNodeStaysHot
+        expr: crane_craneAgent_executor_status{subcomponent="schedule", step="avoid"} > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The guard has kept {{ $labels.node }} marked for an hour. The node's events say why."
+      - alert: PlimsollGuardSkipsAPolicy
+        expr: max(plimsoll_guard_invalid_policies) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A NodeQOS rule, PodQOS or AvoidanceAction is invalid. Its InvalidPolicy event names the field.

@@ -44,15 +44,20 @@ subjects:
 {{- $values := get (first .).Values (last .) -}}
 serviceAccountName: {{ include "plimsoll.name" . }}
 enableServiceLinks: false
+imagePullSecrets: {{ toJson (first .).Values.image.pullSecrets }}
+nodeSelector: {{ toJson $values.nodeSelector }}
+tolerations: {{ toJson $values.tolerations }}
+priorityClassName: {{ $values.priorityClassName | quote }}
+{{- end }}
+
+{{/* The pod of a Deployment. */}}
+{{- define "plimsoll.replica" -}}
+{{ include "plimsoll.pod" . }}
 securityContext:
   runAsNonRoot: true
   runAsUser: 65532
   runAsGroup: 65532
   seccompProfile: {type: RuntimeDefault}
-imagePullSecrets: {{ toJson (first .).Values.image.pullSecrets }}
-nodeSelector: {{ toJson $values.nodeSelector }}
-tolerations: {{ toJson $values.tolerations }}
-priorityClassName: {{ $values.priorityClassName | quote }}
 topologySpreadConstraints:
   - topologyKey: kubernetes.io/hostname
     maxSkew: 1
@@ -62,10 +67,9 @@ topologySpreadConstraints:
         {{- include "plimsoll.selector" . | nindent 8 }}
 {{- end }}
 
-{{- define "plimsoll.container" -}}
+{{- define "plimsoll.program" -}}
 {{- $image := (first .).Values.image -}}
 {{- $repository := required "set image.repository to where you pushed the image of Plimsoll's Dockerfile" $image.repository -}}
-name: {{ last . }}
 image: {{ printf "%s:%s" $repository (toString ($image.tag | default (first .).Chart.AppVersion)) | quote }}
 imagePullPolicy: {{ $image.pullPolicy | quote }}
 resources: {{ toJson (get (first .).Values (last .)).resources }}
@@ -73,6 +77,11 @@ securityContext:
   readOnlyRootFilesystem: true
   allowPrivilegeEscalation: false
   capabilities: {drop: [ALL]}
+{{- end }}
+
+{{- define "plimsoll.container" -}}
+name: {{ last . }}
+{{ include "plimsoll.program" . }}
 livenessProbe:
   httpGet: {path: /livez, port: metrics}
   timeoutSeconds: 10

@@ -26,7 +26,7 @@ spec:
       labels:
         {{- include "plimsoll.selector" $it | nindent 8 }}
     spec:
-      {{- include "plimsoll.pod" $it | nindent 6 }}
+      {{- include "plimsoll.replica" $it | nindent 6 }}
       containers:
         - {{- include "plimsoll.container" $it | nindent 10 }}
           args:

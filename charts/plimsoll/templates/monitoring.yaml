@@ -12,6 +12,8 @@ spec:
       app.kubernetes.io/instance: {{ .Release.Name | quote }}
   endpoints:
     - port: metrics
+      relabelings:
+        - {action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node}
 {{- end }}
 {{- if .Values.monitoring.alerts }}
 ---

@@ -51,6 +51,12 @@ webhooks:
         resources: [katalystverticalpodautoscalers, verticalpodautoscalerrecommendations]
         operations: [CREATE, UPDATE]
       {{- end }}
+      {{- if .Values.agent.enabled }}
+      - apiGroups: [ensurance.crane.io]
+        apiVersions: [v1alpha1]
+        resources: [nodeqoss, podqoss, avoidanceactions]
+        operations: [CREATE, UPDATE]
+      {{- end }}
       {{- if $controllers.quota }}
       - apiGroups: [dana.hns.io]
         apiVersions: [v1alpha1]

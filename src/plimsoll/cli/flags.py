@@ -78,3 +78,16 @@ def address_flag(name: str, text: str, default_port: int) -> Address:
         return Address.parse(text, default_port)
     except ValueError as error:
         raise PlimsollError(f"{name}: {error}") from None
+
+
+def percent_flag(name: str, text: str, *, least: float, most: float, example: float) -> float:
+    """A bare `0.2` could mean 20% or 0.2%, and the wrong guess would be dangerous."""
+    try:
+        percent = float(text.removesuffix("%"))
+    except ValueError:
+        percent = -1
+    if not least <= percent <= most or (0 < percent <= 1 and not text.endswith("%")):
+        raise PlimsollError(
+            f"{name} wants a percentage from {least}% to {most}%, such as {example}%, not {text!r}"
+        )
+    return round(percent / 100, 10)

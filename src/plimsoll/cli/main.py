@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from plimsoll.cli.agent import agent
 from plimsoll.cli.backtest import backtest
 from plimsoll.cli.console import tell
 from plimsoll.cli.estimator import estimator
@@ -31,6 +32,7 @@ app.command()(fit)
 app.command()(quota)
 app.command()(snapshot)
 app.command()(operator)
+app.command()(agent)
 app.command()(estimator)
 
 

@@ -5,13 +5,13 @@ from typing import Annotated
 from typer import Option
 
 from plimsoll.cli.console import OutputFlag, terminal_width, warn, write
+from plimsoll.cli.flags import percent_flag
 from plimsoll.cli.sizing import (
     CpuRiskFlag,
     EveryFlag,
     MemoryRiskFlag,
     ProfileFlag,
     StrategyFlag,
-    parse_share,
     sizing_from,
 )
 from plimsoll.cli.source import Observe, with_source_flags
@@ -101,4 +101,4 @@ def scan(
 
 
 def _headroom(flag: str, text: str) -> float:
-    return parse_share(flag, text, least=0, most=1000, example=25)
+    return percent_flag(flag, text, least=0, most=1000, example=25)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from plimsoll.errors import PlimsollError
+from plimsoll.cli.flags import percent_flag
 from plimsoll.model.units import Resource
 from plimsoll.sizing.risk import Horizon, Profile, Risk, Sizing, Strategy
 
@@ -30,21 +30,8 @@ def sizing_from(
     strategy: Strategy, every: Horizon, profile: Profile, cpu_risk: str | None, memory_risk: str | None
 ) -> Sizing:
     stated = {
-        resource: Risk(parse_share(f"--{resource}-risk", text, least=0.1, most=30, example=3))
+        resource: Risk(percent_flag(f"--{resource}-risk", text, least=0.1, most=30, example=3))
         for resource, text in zip(Resource, (cpu_risk, memory_risk), strict=True)
         if text is not None
     }
     return Sizing(strategy, every, profile.risks | stated)
-
-
-def parse_share(flag: str, text: str, *, least: float, most: float, example: float) -> float:
-    """A bare `0.2` could mean 20% or 0.2%, and the wrong guess would be dangerous."""
-    try:
-        percent = float(text.removesuffix("%"))
-    except ValueError:
-        percent = -1
-    if not least <= percent <= most or (0 < percent <= 1 and not text.endswith("%")):
-        raise PlimsollError(
-            f"{flag} wants a percentage from {least}% to {most}%, such as {example}%, not {text!r}"
-        )
-    return round(percent / 100, 10)

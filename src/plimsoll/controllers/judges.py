@@ -6,9 +6,11 @@ from datetime import UTC, datetime
 import msgspec
 from msgspec.structs import replace
 
+from plimsoll.collect.policies import GUARD_KINDS
 from plimsoll.collect.quotas import CONFIGS
 from plimsoll.controllers import katalyst, vpa
 from plimsoll.controllers.recommendations import RECOMMENDATIONS
+from plimsoll.guard.validation import faults as guard_faults
 from plimsoll.model.reading import read
 from plimsoll.quota.estate import Estate
 from plimsoll.quota.kinds import NodeQuotaConfig
@@ -40,4 +42,7 @@ class Judges:
         if kind == CONFIGS.kind:
             config = read(NodeQuotaConfig, raw)
             return [*quota_faults(config), *self.estate.contested(config).values()]
+        for shape, resource in GUARD_KINDS.items():
+            if kind == resource.kind:
+                return list(guard_faults(read(shape, raw)))
         return []

@@ -16,6 +16,7 @@ from plimsoll.transport import Body, Identity, Pairs, Reply, Server, is_transien
 PAGE_SIZE = 500
 _CONCURRENCY = 4
 _LIST_ATTEMPTS = 3
+_JSON = "application/json"
 
 Item = TypeVar("Item")
 
@@ -30,6 +31,10 @@ class NotFound(PlimsollError):
 
 class Conflict(PlimsollError):
     """The object already exists, or has changed since the version that a patch names."""
+
+
+class Refused(PlimsollError):
+    """The API server will not evict a pod, as when a disruption budget forbids it."""
 
 
 class Expired(PlimsollError):
@@ -168,16 +173,42 @@ class ApiClient:
         document = {"apiVersion": resource.api_version, "kind": resource.kind} | fields
         return await self._write("POST", resource.path(namespace), document)
 
-    async def patch(self, resource: ApiResource, namespace: str, name: str, changes: dict[str, Any]) -> str:
+    async def patch(
+        self,
+        resource: ApiResource,
+        namespace: str,
+        name: str,
+        changes: dict[str, Any],
+        *,
+        is_strategic: bool = False,
+    ) -> str:
         """A merge patch, and the new version. With `metadata.resourceVersion`, it applies only to that."""
-        return await self._write("PATCH", f"{resource.path(namespace)}/{name}", changes)
+        media_type = f"application/{'strategic-' * is_strategic}merge-patch+json"
+        return await self._write("PATCH", f"{resource.path(namespace)}/{name}", changes, media_type)
 
     async def delete(self, resource: ApiResource, namespace: str, name: str, version: str) -> None:
         options = {"preconditions": {"resourceVersion": version}}
         await self._write("DELETE", f"{resource.path(namespace)}/{name}", options)
 
-    async def _write(self, method: str, path: str, content: dict[str, Any]) -> str:
-        media_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+    async def evict(self, namespace: str, name: str, uid: str, grace: int | None = None) -> None:
+        """Only the pod of this UID, and never a namesake that has replaced it."""
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": name, "namespace": namespace},
+            "deleteOptions": {"preconditions": {"uid": uid}, "gracePeriodSeconds": grace},
+        }
+        path, body = (
+            f"api/v1/namespaces/{namespace}/pods/{name}/eviction",
+            Body("POST", _JSON, msgspec.json.encode(eviction)),
+        )
+        # Here 429 and 500 are answers about budgets, and not signs of overload.
+        reply = await self.request(path, body=body, retry_if=lambda _: False)
+        if reply.status not in (200, 201):
+            error = self._failure(reply, path)
+            raise error if reply.status in (401, 404, 502, 503, 504) else Refused(_message(reply))
+
+    async def _write(self, method: str, path: str, content: dict[str, Any], media_type: str = _JSON) -> str:
         body = Body(method, media_type, msgspec.json.encode(content, enc_hook=str))
         return (await self._read(path, [("fieldManager", self.manager)], _Written, body)).metadata.version
 
@@ -195,13 +226,17 @@ class ApiClient:
         raise self._failure(reply, path)
 
     def _failure(self, reply: Reply, path: str) -> PlimsollError:
-        label, message = self.server.label, "the reply is not from Kubernetes"
+        label = self.server.label
         if reply.status == 401:
             return PlimsollError(f"{label} rejected the credential, which may have expired: log in again")
-        with suppress(msgspec.DecodeError):
-            message = msgspec.json.decode(reply.body, type=_Status).message[:300]
         error = {403: Forbidden, 404: NotFound, 409: Conflict, 410: Expired}.get(reply.status, PlimsollError)
-        return error(f"{label} answered HTTP {reply.status} for /{path}: {message}")
+        return error(f"{label} answered HTTP {reply.status} for /{path}: {_message(reply)}")
+
+
+def _message(reply: Reply) -> str:
+    with suppress(msgspec.DecodeError):
+        return msgspec.json.decode(reply.body, type=_Status).message[:300]
+    return "the reply is not from Kubernetes"
 
 
 def _group_path(api_version: str) -> str:

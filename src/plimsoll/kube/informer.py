@@ -11,7 +11,7 @@ from typing import Generic, NoReturn, TypeVar
 import msgspec
 
 from plimsoll.errors import PlimsollError
-from plimsoll.kube.client import ApiClient, ApiResource, Expired
+from plimsoll.kube.client import ApiClient, ApiResource, Expired, NotFound
 
 Item = TypeVar("Item")
 Key = tuple[str, str]  # namespace and name
@@ -53,7 +53,11 @@ class Informer(Generic[Item]):
         decode: Callable[[msgspec.Raw], Item],
         on_change: Callable[[Key, Item | None], None],
         namespace: str | None = None,
+        *,
+        may_be_absent: bool = False,
     ) -> None:
+        """If the kind `may_be_absent`, there are none of it for as long as it is not served."""
+        self._may_be_absent = may_be_absent
         self._api, self.resource, self._namespace = api, resource, namespace
         self._decode, self._on_change = decode, on_change
         self._versions: dict[Key, str] = {}
@@ -85,14 +89,27 @@ class Informer(Generic[Item]):
                 _log.info("listing %s again: their version has expired", self.resource.plural)
                 self._resume_from = ""
             except (PlimsollError, msgspec.DecodeError) as error:
-                self.failures += 1
-                _log.warning("cannot follow %s, and will try again: %s", self.resource.plural, error)
+                self._note_failure(error)
             # Only a watch that lasted shows that all is well. Anything else could otherwise spin.
             if watching_since and time.monotonic() - watching_since > WATCH_SECONDS / 2:
                 pause = FIRST_PAUSE
             else:
                 await asyncio.sleep(pause * random.uniform(0.5, 1))
                 pause = min(2 * pause, LONGEST_PAUSE)
+
+    def _note_failure(self, error: Exception) -> None:
+        if not (self._may_be_absent and isinstance(error, NotFound)):
+            self.failures += 1
+            _log.warning("cannot follow %s, and will try again: %s", self.resource.plural, error)
+        elif self._resume_from:
+            self._resume_from = ""
+        else:
+            if not self.synced.is_set():
+                _log.warning("waiting for the CRD of %s", self.resource.kind)
+            for key in list(self._versions):
+                self._forget(key)
+            self._last_current = time.monotonic()
+            self.synced.set()
 
     async def _list(self) -> None:
         started, missing = time.monotonic(), set(self._versions)

@@ -74,6 +74,9 @@ class Quantity:
     def __sub__(self, other: "Quantity") -> "Quantity":
         return Quantity(self._nanos - other._nanos, (self if self._nanos else other)._notation)
 
+    def __float__(self) -> float:
+        return self._nanos / _NANO
+
     def __bool__(self) -> bool:
         return self._nanos != 0
 

@@ -25,6 +25,8 @@ class Service:
         ProcessCollector(registry=self.metrics)
         # Why it is not ready, or None if it is.
         self.unreadiness: Callable[[], str | None] = lambda: "starting"
+        # Why it should be restarted, or None.
+        self.sickness: Callable[[], str | None] = lambda: None
         # Metrics in the plain text format that prometheus_client would name or type wrongly.
         self.more_metrics: Callable[[], bytes] | None = None
 
@@ -41,6 +43,7 @@ class Service:
             [
                 web.get("/healthz", self._alive),
                 web.get("/livez", self._alive),
+                web.get("/health-check", self._alive),  # Crane's name
                 web.get("/readyz", self._ready),
                 web.get("/metrics", self._metrics),
             ]
@@ -64,7 +67,8 @@ class Service:
         task.cancel()
 
     async def _alive(self, _: web.Request) -> web.Response:
-        return web.Response(text="ok\n")
+        problem = self.sickness()
+        return web.Response(status=500 if problem else 200, text=f"{problem or 'ok'}\n")
 
     async def _ready(self, _: web.Request) -> web.Response:
         problem = self.unreadiness()

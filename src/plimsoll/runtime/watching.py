@@ -24,6 +24,10 @@ class Informers(Collector):
     async def synced(self) -> None:
         await asyncio.gather(*(informer.synced.wait() for informer in self._informers))
 
+    @property
+    def have_synced(self) -> bool:
+        return all(each.synced.is_set() for each in self._informers)
+
     def problem(self) -> str | None:
         if waiting := [each.resource.plural for each in self._informers if not each.synced.is_set()]:
             return f"waiting for the first list of {', '.join(waiting)}"

@@ -1,0 +1,91 @@
+{{- define "plimsoll.onHost" -}}
+env:
+  - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+volumeMounts:
+  - {name: cgroups, mountPath: /host/cgroup}
+  - {name: proc, mountPath: /host/proc, readOnly: true}
+  - {name: state, mountPath: /var/lib/plimsoll}
+  - {name: tmp, mountPath: /tmp}
+args:
+  - agent
+  - --node-name=$(NODE_NAME)
+  - --cgroup-root=/host/cgroup
+  - --proc-root=/host/proc
+{{- end }}
+
+{{- if .Values.agent.enabled }}
+{{- $it := list . "agent" }}
+{{- $agent := .Values.agent }}
+{{ include "plimsoll.account" $it }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "plimsoll.clusterMetadata" $it | nindent 2 }}
+rules:
+  - {apiGroups: [ensurance.crane.io], resources: [nodeqoss, podqoss, avoidanceactions], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [events], verbs: [get, create]}
+  {{- if or $agent.release (not $agent.dryRun) }}
+  - {apiGroups: [""], resources: [nodes], verbs: [get, patch]}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  {{- end }}
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  {{- include "plimsoll.metadata" $it | nindent 2 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "plimsoll.selector" $it | nindent 6 }}
+  updateStrategy: {rollingUpdate: {maxUnavailable: 10%}}
+  template:
+    metadata:
+      labels:
+        {{- include "plimsoll.selector" $it | nindent 8 }}
+    spec:
+      {{- include "plimsoll.pod" $it | nindent 6 }}
+      # A cgroup lists only the processes that its reader can see.
+      hostPID: true
+      # Root owns the cgroup files, so no capability is needed.
+      securityContext: {runAsUser: 0, seccompProfile: {type: RuntimeDefault}}
+      {{- if $agent.release }}
+      initContainers:
+        - name: release
+          {{- include "plimsoll.program" $it | nindent 10 }}
+          {{- include "plimsoll.onHost" . | nindent 10 }}
+            - --release
+      {{- end }}
+      containers:
+        - {{- include "plimsoll.container" $it | nindent 10 }}
+          {{- include "plimsoll.onHost" . | nindent 10 }}
+            - --bind-address=0.0.0.0:8081
+            - {{ printf "--collect-interval=%s" (toString $agent.collectInterval) | quote }}
+            - {{ printf "--taint-effect=%s" $agent.taintEffect | quote }}
+            {{- if or $agent.dryRun $agent.release }}
+            - --dry-run
+            {{- end }}
+            {{- range $agent.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          ports:
+            - {name: metrics, containerPort: 8081}
+      volumes:
+        - {name: cgroups, hostPath: {path: /sys/fs/cgroup, type: Directory}}
+        - {name: proc, hostPath: {path: /proc, type: Directory}}
+        - {name: state, hostPath: {path: {{ quote $agent.stateDir }}, type: DirectoryOrCreate}}
+        - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 1Mi}}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "plimsoll.metadata" $it | nindent 2 }}
+spec:
+  clusterIP: None
+  selector:
+    {{- include "plimsoll.selector" $it | nindent 4 }}
+  ports:
+    - {name: metrics, port: 8081, targetPort: metrics}
+{{- end }}

@@ -1,0 +1,1 @@
+"""`plimsoll agent`: the loop that guards one node."""

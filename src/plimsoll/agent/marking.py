@@ -1,0 +1,37 @@
+"""Putting the taint and the condition on the node, and taking them off."""
+
+import time
+from contextlib import suppress
+
+import msgspec
+
+from plimsoll.agent.view import NODES, decode_node
+from plimsoll.guard import marks
+from plimsoll.guard.marks import MarkedNode
+from plimsoll.kube.client import ApiClient, Conflict
+
+_ATTEMPTS = 3
+
+
+async def get_node(api: ApiClient, name: str) -> MarkedNode:
+    return decode_node(await api.get(NODES, "", name, msgspec.Raw))
+
+
+def needs_marking(node: MarkedNode, why: str, effect: str) -> bool:
+    return bool(marks.taint_changes(node, effect if why else None) or marks.condition_changes(node, why, 0))
+
+
+async def mark(api: ApiClient, name: str, why: str | None, effect: str) -> None:
+    """An empty `why` lifts the marks, and None leaves no trace of them."""
+
+    async def attempt() -> None:
+        node = await get_node(api, name)
+        if changes := marks.taint_changes(node, effect if why else None):
+            await api.patch(NODES, "", name, changes)
+        if changes := marks.condition_changes(node, why, time.time()):
+            await api.patch(NODES, "", f"{name}/status", changes, is_strategic=True)
+
+    for _ in range(_ATTEMPTS - 1):
+        with suppress(Conflict):
+            return await attempt()
+    return await attempt()

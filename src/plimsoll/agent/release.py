@@ -1,0 +1,44 @@
+"""Undoing everything at once."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+
+from plimsoll.agent import marking
+from plimsoll.agent.settings import Settings
+from plimsoll.guard.state import State
+from plimsoll.guard.throttling import is_ours
+from plimsoll.host.cgroups import Cgroups
+from plimsoll.host.journal import Journal
+from plimsoll.host.sampler import Sampler
+from plimsoll.kube.client import connect
+from plimsoll.kube.config import Context
+from plimsoll.model.units import counted
+
+_REQUEST_TIMEOUT = 30
+
+
+def restore_quotas(state: State, cgroups: Cgroups) -> int:
+    """How many were still ours to restore."""
+    cgroups.locate(state.throttles)
+    found = ((cgroup, throttle, cgroups.quota(cgroup)) for cgroup, throttle in state.throttles.items())
+    return sum(
+        cgroups.set_quota(cgroup, quota, throttle.original)
+        for cgroup, throttle, quota in found
+        if quota is not None and quota != throttle.original and is_ours(throttle, quota)
+    )
+
+
+def release(load_context: Callable[[], Context], settings: Settings) -> Iterator[str]:
+    """Says what it has done. Quotas come first, since they need no API server."""
+    journal = Journal(settings.state_dir)
+    journal.lock()
+    restored = restore_quotas(journal.load(), Sampler(settings.proc_root, settings.cgroup_root).cgroups)
+    journal.save(State())
+    yield f"Restored the CPU quota of {counted(restored, 'container')}."
+
+    async def unmark() -> None:
+        async with connect(load_context(), _REQUEST_TIMEOUT) as api:
+            await marking.mark(api, settings.node_name, None, settings.taint_effect)
+
+    asyncio.run(unmark())
+    yield f"The node {settings.node_name} has neither the guard's taint nor its condition."

@@ -1,0 +1,1 @@
+"""What to do when a node runs hot."""

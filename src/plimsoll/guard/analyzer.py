@@ -1,0 +1,93 @@
+"""One round of the guard, as a pure step."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from plimsoll.guard import eviction
+from plimsoll.guard.counting import Verdict, judge
+from plimsoll.guard.metrics import Samples
+from plimsoll.guard.policies import Scene
+from plimsoll.guard.state import Eviction, Limits, Notice, QuotaChange, Reason, State
+from plimsoll.guard.throttling import Throttler
+from plimsoll.guard.victims import Round
+from plimsoll.model.units import Resource, abridged
+
+# A rate needs two rounds, so a short lack of series is not worth an event.
+_SECONDS_BLIND_TO_SAY = 60
+
+
+class Step(NamedTuple):
+    """`state` takes `evictions` for granted, and `quotas` free less because of them."""
+
+    state: State
+    verdicts: list[Verdict]
+    mark_reason: str  # why the node is marked, if it is
+    evictions: list[Eviction]
+    quotas: list[QuotaChange]
+    notices: list[Notice]
+
+
+def step(state: State, samples: Samples, scene: Scene, limits: Limits, now: float) -> Step:
+    """To go on after an eviction, call it again with the same state, through `evicted` or `refused`."""
+    this = Round(samples, scene, limits, now)
+    verdicts = [judge(rule, state, samples, scene, now) for rule in scene.policies.rules]
+    acting = [each for each in verdicts if not each.rule.is_preview]
+    firing = [each for each in acting if each.is_firing]
+
+    leaving, remembered = eviction.leaving_now(state.leaving, this)
+    spared = {uid: at for uid, at in state.refused.items() if now < at + eviction.SECONDS_AFTER_REFUSAL}
+    evictions, all_leaving = eviction.choose(firing, leaving, spared, this)
+    remembered |= {each.pod.uid: all_leaving[each.pod.uid] for each in evictions}
+
+    throttler = Throttler(state.throttles, this)
+    throttler.lower(firing, eviction.freed(all_leaving, Resource.CPU), all_leaving)
+    throttler.restore(acting)
+
+    hot = [each.rule.key for each in acting if _keeps_mark(each, now)]
+    is_adopted = state.is_adopted and not hot and not all(each.is_recovered for each in acting)
+    reason = f"triggered: {abridged(hot)}" if hot else "it was found marked" if is_adopted else ""
+    counts = {each.rule.key: each.count for each in verdicts}
+    after = State(counts, throttler.throttles, remembered, spared, bool(reason), is_adopted)
+    notices = [notice for each in verdicts for notice in _about_rule(each, state, this)]
+    notices += _previews([each for each in verdicts if each.is_firing and each.rule.is_preview], state, this)
+    return Step(
+        after, verdicts, reason, evictions, [*throttler.changes.values()], notices + throttler.notices
+    )
+
+
+def _keeps_mark(verdict: Verdict, now: float) -> bool:
+    last = verdict.count.triggered_at
+    is_cooling = last is not None and now <= last + verdict.rule.action.cool_down_seconds
+    return verdict.count.is_triggered or is_cooling
+
+
+def _about_rule(verdict: Verdict, before: State, this: Round) -> Iterator[Notice]:
+    rule, blind_since = verdict.rule, verdict.count.blind_since
+    was_triggered = rule.key in before.counts and before.counts[rule.key].is_triggered
+    if verdict.is_firing and not was_triggered:
+        yield Notice(Reason.TRIGGERED, f"{rule.key} triggered action {rule.action_name}: {verdict.numbers}")
+    if verdict.is_restored:
+        yield Notice(Reason.RESTORED, f"{rule.key} restored action {rule.action_name}: {verdict.numbers}")
+    if verdict.is_firing and (rule.throttle or rule.evicts) and not this.scene.candidates[rule]:
+        yield Notice(Reason.NOTHING_TO_DO, f"{rule.key}: no PodQOS allows {rule.action_name} on any pod here")
+    if blind_since is not None and this.now - blind_since >= _SECONDS_BLIND_TO_SAY:
+        yield Notice(Reason.NO_SERIES, f"{verdict.why}, so the rule cannot trigger")
+
+
+def _previews(firing: Sequence[Verdict], state: State, this: Round) -> Iterator[Notice]:
+    """Each as if it alone acted. With no figure that moves, so that a lasting preview is said once."""
+    for verdict in firing:
+        evictions, leaving = eviction.choose(
+            [verdict], eviction.leaving_now(state.leaving, this)[0], {}, this
+        )
+        throttler = Throttler(state.throttles, this)
+        throttler.lower([verdict], eviction.freed(leaving, Resource.CPU), leaving)
+        for reason, verb, pods in (
+            (Reason.WOULD_EVICT, "evict", [each.pod for each in evictions]),
+            (Reason.WOULD_THROTTLE, "throttle", throttler.lowered),
+        ):
+            if pods:
+                yield Notice(
+                    reason, f"{verdict.rule.key} would {verb} {abridged(sorted(map(str, pods)), 20)}"
+                )
+                yield from (Notice(reason, f"{verdict.rule.key} would {verb} this pod", pod) for pod in pods)

@@ -1,0 +1,142 @@
+"""The rules in force on one node, and the pods that each may act on."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from plimsoll.guard import validation
+from plimsoll.guard.kinds import ActionSpec, AvoidanceAction, CpuThrottle, NodeQos, PodQos, PolicyObject
+from plimsoll.guard.matching import Grant, label_selector
+from plimsoll.guard.metrics import OF_CGROUPS, Cgroup
+from plimsoll.guard.residents import Resident
+from plimsoll.model.selectors import LabelSelector
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    policy: str
+    name: str
+    metric: str
+    selector: LabelSelector
+    watermark: float
+    rounds_to_trigger: int
+    rounds_to_restore: int
+    is_preview: bool
+    action_name: str
+    action: ActionSpec
+
+    @property
+    def key(self) -> str:
+        return f"{self.policy}/{self.name}"
+
+    @property
+    def throttle(self) -> CpuThrottle | None:
+        cpu = self.action.throttle.cpu_throttle
+        return cpu if cpu and cpu.step else None
+
+    @property
+    def evicts(self) -> bool:
+        return self.action.eviction is not None
+
+
+class Complaint(NamedTuple):
+    about: PolicyObject
+    message: str
+    is_fault: bool
+
+
+@dataclass(frozen=True)
+class Policies:
+    rules: list[Rule] = field(default_factory=list)
+    grants: list[Grant] = field(default_factory=list)
+    complaints: list[Complaint] = field(default_factory=list)
+
+    def previewed(self) -> "Policies":
+        return replace(self, rules=[replace(each, is_preview=True) for each in self.rules])
+
+
+def in_force(objects: Iterable[PolicyObject], node_labels: Mapping[str, str]) -> Policies:
+    """What is invalid is left out, and the rest goes on."""
+    policies, valid = Policies(), []
+    for item in sorted(objects, key=lambda each: each.key):
+        if faults := list(validation.object_faults(item)):
+            policies.complaints.append(Complaint(item, f"it is skipped: {'; '.join(faults)}", True))
+        elif not isinstance(item, NodeQos) or label_selector(item.spec.selector).matches(node_labels):
+            policies.complaints.extend(Complaint(item, each, False) for each in validation.doubts(item))
+            valid.append(item)
+    actions = {each.metadata.name: each.spec for each in valid if isinstance(each, AvoidanceAction)}
+    for item in valid:
+        if isinstance(item, PodQos):
+            policies.grants.append(Grant(item))
+        elif isinstance(item, NodeQos):
+            found = list(_rules(item, actions))
+            policies.rules.extend(each for each in found if isinstance(each, Rule))
+            policies.complaints.extend(each for each in found if isinstance(each, Complaint))
+    return policies
+
+
+def _rules(item: NodeQos, actions: Mapping[str, ActionSpec]) -> Iterator[Rule | Complaint]:
+    for index, spec in enumerate(item.spec.rules):
+        faults, metric = list(validation.rule_faults(item, index)), spec.metric_rule
+        if spec.action_name and spec.action_name not in actions:
+            faults.append(
+                f"spec.rules[{index}].actionName names no valid AvoidanceAction: {spec.action_name!r}"
+            )
+        if faults or not metric:
+            yield Complaint(item, f"the rule {spec.name!r} is skipped: {'; '.join(faults)}", True)
+            continue
+        yield Rule(
+            policy=item.metadata.name,
+            name=spec.name,
+            metric=metric.name,
+            selector=label_selector(metric.selector),
+            watermark=validation.watermark(metric) or 0,
+            rounds_to_trigger=spec.avoidance_threshold,
+            rounds_to_restore=spec.restore_threshold,
+            is_preview=spec.strategy == "Preview",
+            action_name=spec.action_name,
+            action=actions[spec.action_name],
+        )
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A node's policies and pods. They change rarely, so what follows from them is worked out once."""
+
+    policies: Policies
+    residents: Sequence[Resident]
+    elastic_cpu: float = 0  # allocatable
+
+    @cached_property
+    def by_uid(self) -> dict[str, Resident]:
+        return {each.uid: each for each in self.residents}
+
+    @cached_property
+    def candidates(self) -> dict[Rule, set[Resident]]:
+        """Those that allow each rule's action."""
+        allowing = {
+            action: {
+                pod
+                for grant in self.policies.grants
+                if action in grant.actions
+                for pod in self.residents
+                if pod.may_be_touched and grant.matches(pod)
+            }
+            for action in {rule.action_name for rule in self.policies.rules}
+        }
+        return {rule: allowing[rule.action_name] for rule in self.policies.rules}
+
+    @cached_property
+    def selected(self) -> dict[Rule, dict[Cgroup, dict[str, str]]]:
+        """The series, with their labels, of each rule on a metric of pods and containers."""
+        rules = [each for each in self.policies.rules if each.metric in OF_CGROUPS]
+        every = {
+            (box or pod).cgroup: pod.series_labels(box)
+            for pod in (self.residents if rules else ())
+            for box in (None, *pod.boxes)
+        }
+        return {
+            rule: {key: labels for key, labels in every.items() if rule.selector.matches(labels)}
+            for rule in rules
+        }

@@ -1,0 +1,97 @@
+"""What the analyzer carries from one round to the next, and what it asks for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from plimsoll.guard.metrics import Cgroup
+from plimsoll.guard.residents import Resident
+from plimsoll.model.units import Resource
+
+Usage = Mapping[Resource, float]  # in cores and bytes
+
+
+class Count(NamedTuple):
+    """One rule's."""
+
+    breaches: int = 0
+    quiet: int = 0
+    is_triggered: bool = False  # until it is restored
+    triggered_at: float | None = None
+    blind_since: float | None = None
+
+
+class Throttle(NamedTuple):
+    """One container's. Quotas are in microseconds of each period."""
+
+    original: int
+    quota: int
+    # What the file held when `quota` was decided, until `quota` is seen there. A crash may come between.
+    replaced: int | None
+    limit: int  # the container's, in millicores, when `original` was read
+    rules: frozenset[str]
+
+
+class Leaving(NamedTuple):
+    usage: Usage
+    evicted_at: float | None = None
+
+
+@dataclass(frozen=True)
+class State:
+    counts: Mapping[str, Count] = field(default_factory=dict)
+    throttles: Mapping[Cgroup, Throttle] = field(default_factory=dict)
+    # By UID: pods whose usage is about to be freed, and when an eviction was last refused.
+    leaving: Mapping[str, Leaving] = field(default_factory=dict)
+    refused: Mapping[str, float] = field(default_factory=dict)
+    is_marked: bool = False
+    # The node was found marked, with no record of why.
+    is_adopted: bool = False
+
+
+class Limits(NamedTuple):
+    excess: float = 0.1
+    most_evictions: int = 3
+
+
+class Eviction(NamedTuple):
+    pod: Resident
+    grace: int | None
+    usage: Usage
+    rule: str
+    numbers: str
+
+
+class QuotaChange(NamedTuple):
+    cgroup: Cgroup
+    before: int
+    after: int
+    who: str
+
+
+class Reason(StrEnum):
+    TRIGGERED = "AvoidanceTriggered"
+    RESTORED = "RestoreTriggered"
+    NO_SERIES = "NoSeries"
+    NOTHING_TO_DO = "NoPodToActOn"
+    WOULD_EVICT = "WouldEvict"
+    WOULD_THROTTLE = "WouldThrottle"
+    THROTTLED = "Throttled"
+    RELEASED = "ThrottleReleased"
+    EVICTED = "Evicted"
+    EVICTION_REFUSED = "EvictionRefused"
+    INVALID_POLICY = "InvalidPolicy"
+    DOUBTFUL_POLICY = "DoubtfulPolicy"
+
+    @property
+    def is_warning(self) -> bool:
+        return self not in (Reason.RESTORED, Reason.RELEASED, Reason.WOULD_EVICT, Reason.WOULD_THROTTLE)
+
+
+class Notice(NamedTuple):
+    reason: Reason
+    message: str
+    pod: Resident | None = None  # or else the node
+    # It is true only once this quota has been written.
+    depends_on: Cgroup | None = None

@@ -1,0 +1,1 @@
+"""Reading procfs and cgroups, and writing CPU quotas."""

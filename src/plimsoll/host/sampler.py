@@ -1,0 +1,35 @@
+"""One round's samples of a node: only those that its rules need, each read once."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from plimsoll.errors import PlimsollError
+from plimsoll.guard.metrics import EXCLUSIVE_IDLE, Samples
+from plimsoll.guard.needs import cgroup_needs, node_needs, pinnable
+from plimsoll.guard.policies import Scene
+from plimsoll.guard.state import State
+from plimsoll.host.cgroups import Cgroups
+from plimsoll.host.files import Counters
+from plimsoll.host.layout import Layout
+from plimsoll.host.procfs import Procfs
+
+
+class Sampler:
+    def __init__(self, proc_root: Path, cgroup_root: Path, interfaces: Collection[str] = ()) -> None:
+        if not proc_root.is_dir():
+            raise PlimsollError(f"{proc_root} is not a folder: check --proc-root")
+        self._counters, self.layout = Counters(), Layout(cgroup_root)
+        self._procfs = Procfs(proc_root, self._counters, interfaces)
+        self.cgroups = Cgroups(self.layout, self._procfs, self._counters)
+        # With paths of its own, since the two are asked about different cgroups.
+        self._pinned = Cgroups(Layout(cgroup_root), self._procfs, self._counters)
+
+    def sample(self, state: State, scene: Scene, monotonic: float) -> Samples:
+        self._counters.next_round(monotonic)
+        wanted = node_needs(state, scene)
+        pinned = pinnable(scene) if EXCLUSIVE_IDLE in wanted else {}
+        self._pinned.locate(pinned)
+        node = self._procfs.sample(wanted, self._pinned.exclusive_cpus(pinned))
+        needs = cgroup_needs(state, scene, node)
+        self.cgroups.locate(needs)
+        return Samples(node, self.cgroups.sample(needs))

@@ -1,0 +1,210 @@
+"""A real kubelet and containerd on cgroup v2, in QEMU. Its CPU is emulated, so time nothing on it."""
+
+import hashlib
+import io
+import json
+import shutil
+import ssl
+import subprocess
+import sys
+import tarfile
+from http.client import HTTPSConnection
+from pathlib import Path
+
+from tests.lab import manifests, node_parts
+from tests.lab.binaries import binary
+from tests.lab.node_parts import PARTS, tool
+from tests.lab.process import eventually, free_port
+
+NAME, IMAGE = "localhost", "lab.test/busybox:1"
+CORES, MEBIBYTES = 2, 3072
+_BUSYBOX, _API_RELAY = PARTS / "bin/busybox", "10.0.2.100"
+_MODULES = "virtio_pci virtio_net virtio_blk crc32c_generic ext4 9p 9pnet_virtio overlay veth"
+# What this Python needs of the host, since no image of Plimsoll can be built here.
+_PYTHON = sorted({"/usr", "/lib", "/lib64", sys.base_prefix, sys.prefix, str(Path(__file__).parents[2])})
+
+
+class Node:
+    def __init__(self, api, folder):
+        node_parts.install()
+        self.api, self._folder, self._port = api, folder, free_port()
+        self.item = manifests.resource("Node", NAME)
+        self._write_image()
+        self._write_settings()
+        self._write_initrd()
+        subprocess.run(
+            [tool("mkfs.ext4"), "-q", folder / "disk", "4G"], check=True, stdout=subprocess.DEVNULL
+        )
+        # `restrict` cuts it off from everything but these two ports of the host's loopback.
+        network = (
+            f"user,model=virtio-net-pci,restrict=on,hostfwd=tcp:127.0.0.1:{self._port}-:10250,"
+            f"guestfwd=tcp:{_API_RELAY}:443-cmd:{_BUSYBOX} nc 127.0.0.1 {api.port}"
+        )
+        options = {
+            "accel": "tcg",
+            "cpu": "max",
+            "smp": CORES,
+            "m": MEBIBYTES,
+            "kernel": next((PARTS / "boot").glob("vmlinuz-*")),
+            "initrd": folder / "initrd",
+            "append": "console=ttyS0 quiet panic=-1 mitigations=off",
+            "drive": f"file={folder}/disk,format=raw,if=virtio,cache=unsafe",
+            "virtfs": "local,path=/,mount_tag=host,readonly=on,security_model=none,multidevs=remap",
+            "nic": network,
+        }
+        flags = [word for name, value in options.items() for word in (f"-{name}", str(value))]
+        self.log = folder / "node.log"
+        with self.log.open("wb") as log:
+            command = [tool("qemu-system-x86_64"), "-nographic", "-no-reboot", *flags]
+            self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        try:
+            eventually(self._is_ready, 600, 1)
+            api.patch(self.item, {"spec": {"taints": None}})
+        except BaseException:
+            self.stop()
+            raise
+
+    def _is_ready(self):
+        assert self._process.poll() is None, self.log.read_text()[-3000:]
+        node = json.loads(self.api.request("GET", f"/api/v1/nodes/{NAME}")[1])
+        found = node["status"].get("conditions", ()) if node["kind"] == "Node" else ()
+        return any((each["type"], each["status"]) == ("Ready", "True") for each in found)
+
+    def stop(self):
+        self._process.kill()
+        self._process.wait()
+        (self._folder / "disk").unlink()
+
+    def _write_image(self):
+        """Busybox alone, as the sandbox and as every workload."""
+        applets = subprocess.check_output([_BUSYBOX, "--list"], text=True).split()
+        layer = _tar({"bin/busybox": _BUSYBOX.read_bytes()}, [f"bin/{n}" for n in applets if n != "busybox"])
+        config = {
+            "architecture": "amd64",
+            "os": "linux",
+            "config": {"Env": ["PATH=/bin"], "Cmd": ["sleep", "inf"]},
+            "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]},
+        }
+        manifest = [{"Config": "config", "RepoTags": [IMAGE], "Layers": ["layer"]}]
+        files = {
+            "layer": layer,
+            "config": json.dumps(config).encode(),
+            "manifest.json": json.dumps(manifest).encode(),
+        }
+        (self._folder / "image.tar").write_bytes(_tar(files))
+
+    def _write_settings(self):
+        folder = self._folder
+        (folder / "cni").mkdir()
+        plugin = {"type": "ptp", "ipam": {"type": "host-local", "subnet": "203.0.113.0/24"}}
+        (folder / "cni/pods.conflist").write_text(
+            json.dumps({"cniVersion": "0.4.0", "name": "pods", "plugins": [plugin]})
+        )
+        (folder / "containerd.toml").write_text(
+            'version = 2\n[plugins."io.containerd.grpc.v1.cri"]\ndisable_apparmor = true\n'
+            f'sandbox_image = "{IMAGE}"\n'
+            f'cni = {{bin_dir = "{PARTS}/usr/lib/cni", conf_dir = "{folder}/cni"}}\n'
+        )
+        kubelet = {
+            "apiVersion": "kubelet.config.k8s.io/v1beta1",
+            "kind": "KubeletConfiguration",
+            "cgroupDriver": "cgroupfs",
+            "tlsCertFile": f"{self.api.folder}/server.pem",
+            "tlsPrivateKeyFile": f"{self.api.folder}/server.pem",
+            "authentication": {"anonymous": {"enabled": True}, "webhook": {"enabled": False}},
+            "authorization": {"mode": "AlwaysAllow"},
+            "makeIPTablesUtilChains": False,
+            "resolvConf": "",
+            "imageGCHighThresholdPercent": 100,
+            "evictionHard": {"memory.available": "50Mi"},
+            "featureGates": {"KubeletCrashLoopBackOffMax": True},
+            "crashLoopBackOff": {"maxContainerRestartPeriod": "5s"},
+        }
+        (folder / "kubelet.json").write_text(json.dumps(kubelet))
+
+    def _write_initrd(self):
+        root = self._folder / "initrd.d"
+        for name in "bin", "modules":
+            (root / name).mkdir(parents=True)
+        shutil.copy(_BUSYBOX, root / "bin")
+        shutil.copy(Path(__file__).with_name("node-init.sh"), root / "init").chmod(0o755)
+        query = [
+            tool("modprobe"),
+            "-d",
+            PARTS,
+            "-S",
+            node_parts.kernel_version(),
+            "--show-depends",
+            "-a",
+            *_MODULES.split(),
+        ]
+        steps = map(str.split, subprocess.check_output(query, text=True).splitlines())
+        for order, path in enumerate(dict.fromkeys(step[1] for step in steps if step[0] == "insmod")):
+            shutil.copy(path, root / "modules" / f"{order:02}-{Path(path).name}")
+        variables = {
+            "PARTS": PARTS,
+            "TOOLS": binary("kubelet").parent,
+            "FOLDER": self._folder,
+            "KUBECONFIG": self.api.kubeconfig,
+            "API_PORT": self.api.port,
+            "API_RELAY": _API_RELAY,
+        }
+        (root / "variables").write_text("".join(f"{name}='{value}'\n" for name, value in variables.items()))
+        names = "\n".join(str(path.relative_to(root)) for path in sorted(root.rglob("*"))).encode()
+        archive = subprocess.check_output(
+            [tool("cpio"), "--quiet", "-o", "-H", "newc"], input=names, cwd=root
+        )
+        (self._folder / "initrd").write_bytes(archive)
+
+    def _ask_kubelet(self, method, path, body=None):
+        tls = ssl.create_default_context(cafile=self.api.folder / "ca.pem")
+        connection = HTTPSConnection("127.0.0.1", self._port, context=tls, timeout=120)
+        try:
+            connection.request(method, path, body, {"Content-Type": "application/x-www-form-urlencoded"})
+            return connection.getresponse().read().decode()
+        finally:
+            connection.close()
+
+    def run(self, pod, command, container="app"):
+        """Its words are split at spaces."""
+        meta = pod["metadata"]
+        return self._ask_kubelet(
+            "POST", f"/run/{meta['namespace']}/{meta['name']}/{container}", f"cmd={command}"
+        ).strip()
+
+    def logs(self, pod, container="app"):
+        meta = pod["metadata"]
+        return self._ask_kubelet("GET", f"/containerLogs/{meta['namespace']}/{meta['name']}/{container}")
+
+
+def shell(script, requests=None, limits=None):
+    return manifests.container("app", requests, limits, command=["sh", "-c", script]) | {"image": IMAGE}
+
+
+def with_host_python(spec, kubeconfig):
+    """A pod of the chart as it is, but with the host's Python in place of an image."""
+    paths = [*_PYTHON, str(kubeconfig)]
+    spec["volumes"] += [{"name": f"host-{n}", "hostPath": {"path": path}} for n, path in enumerate(paths)]
+    for container in spec["containers"] + spec.get("initContainers", []):
+        container |= {"image": IMAGE, "command": [sys.executable, "-m", "plimsoll"]}
+        container["args"].append(f"--kubeconfig={kubeconfig}")
+        container["volumeMounts"] += [
+            {"name": f"host-{n}", "mountPath": path, "readOnly": True} for n, path in enumerate(paths)
+        ]
+        # Emulated, Python starts more slowly than the probe allows.
+        container.pop("livenessProbe", None)
+    # There is no kube-proxy to lead to the API server.
+    spec["hostNetwork"] = True
+
+
+def _tar(files, links=()):
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as archive:
+        for name, content in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.size, entry.mode = len(content), 0o755
+            archive.addfile(entry, io.BytesIO(content))
+        for name in links:
+            entry = tarfile.TarInfo(name)
+            entry.type, entry.linkname = tarfile.SYMTYPE, "busybox"
+            archive.addfile(entry)
+    return buffer.getvalue()

@@ -1,0 +1,56 @@
+"""What the QEMU node is made of, from Debian. Only QEMU and three small tools are installed on the host."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from tests.lab.binaries import PREFIX
+
+PARTS = PREFIX / "node"
+_HOST_TOOLS = {
+    "qemu-system-x86_64": "qemu-system-x86",
+    "depmod": "kmod",
+    "mkfs.ext4": "e2fsprogs",
+    "cpio": "cpio",
+}
+# Unpacked and not installed, so that they cannot disturb a container runtime of the host's.
+_UNPACKED = ["containerd", "runc", "containernetworking-plugins", "busybox-static", "libseccomp2"]
+
+
+def tool(name):
+    return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin:/sbin")
+
+
+def kernel_version():
+    return next((PARTS / "lib/modules").iterdir()).name
+
+
+def _apt(*arguments):
+    command = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", *arguments]
+    subprocess.run(["sudo", *command] if os.geteuid() else command, check=True, stdout=subprocess.DEVNULL)
+
+
+def install():
+    missing, stamp = [package for name, package in _HOST_TOOLS.items() if not tool(name)], PARTS / "complete"
+    if missing or not stamp.exists():
+        _apt("update")
+    if missing:
+        _apt("install", "--yes", "--no-install-recommends", *missing)
+    if stamp.exists():
+        return
+    shutil.rmtree(PARTS, ignore_errors=True)
+    depends = subprocess.check_output(["apt-cache", "depends", "linux-image-amd64"], text=True)
+    kernel = re.search(r"Depends: (linux-image-\S+)", depends)[1]
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(["apt-get", "-qq", "download", kernel, *_UNPACKED], cwd=folder, check=True)
+        for package in Path(folder).glob("*.deb"):
+            subprocess.run(["dpkg-deb", "--extract", package, PARTS], check=True)
+    subprocess.run([tool("depmod"), "--basedir", PARTS, kernel_version()], check=True)
+    stamp.touch()
+
+
+if __name__ == "__main__":
+    install()
