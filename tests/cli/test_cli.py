@@ -104,6 +104,7 @@ def test_a_terminal_gets_colour_and_a_closed_pipe_no_traceback():
         ("operator --tls-cert-file x", "need both"),
         ("operator --interval 1h", "1s to 5m"),
         ("operator --state-namespace A/b", "not a namespace"),
+        ("operator --bind-address 8080", "not an address"),
         ("operator --bind-address :x", "--bind-address"),
     ],
 )

@@ -107,6 +107,12 @@ def test_by_default_there_are_two_replicas_and_nothing_of_katalysts_or_the_estim
     assert "image.repository" in chart.helm("template", chart.CHART).stderr
 
 
+@pytest.mark.parametrize("slip", [{"disableUpdates": True}, {"publishActive": "false"}, {"profile": "safe"}])
+def test_a_mistyped_value_is_refused(slip):
+    done = chart.helm("template", chart.CHART, values=chart.IMAGE | {"operator": slip})
+    assert (done.returncode, next(iter(slip)) in done.stderr) == (1, True)
+
+
 def test_monitoring_objects_hold_the_shipped_files():
     wanted = {"alerts": True, "serviceMonitor": True, "dashboard": True, "labels": {"release": "stack"}}
     by_kind = {each["kind"]: each for each in chart.render(monitoring=wanted)}

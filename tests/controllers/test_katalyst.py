@@ -1,6 +1,7 @@
 """Katalyst's objects, against a real API server."""
 
 from plimsoll import Quantity
+from tests.controllers.test_vpa import entries
 from tests.lab import manifests
 from tests.lab.process import eventually
 from tests.lab.tenant import KATALYST, app, conditions
@@ -159,3 +160,20 @@ def test_a_controller_that_is_not_named_does_not_run(tenant):
     tenant.until(kvpa, requests)
     tenant.cycles(operator)
     assert "status" not in tenant.api.get(vpa)
+
+
+def test_advice_does_not_follow_an_object_to_another_workload(tenant):
+    (big, pods), (small, others) = tenant.workload("big"), tenant.workload("small", app("100m", "128Mi"))
+    vpa, kvpa = tenant.vpa(big, {"containerName": "ap"}), tenant.kvpa(big, algorithm=OURS)
+    tenant.report(pods[0], app=("3", "1Gi"))
+    tenant.report(others[0], app=("10m", "50Mi"))
+    operator = tenant.operator()
+    for each in vpa, kvpa:
+        tenant.condition(each, "RecommendationProvided")
+    assert "only app" in tenant.api.events(vpa)["UnknownContainer"][0]
+    operator.terminate()
+    for each in vpa, kvpa:
+        tenant.api.patch(each, {"spec": {"targetRef": {"name": small["metadata"]["name"]}}})
+    tenant.operator()
+    tenant.until(vpa, lambda each: entries(each)["app"]["target"]["cpu"] == "100m")
+    tenant.until(kvpa, lambda each: requests(each)["target"]["cpu"] == "100m")

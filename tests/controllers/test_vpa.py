@@ -236,3 +236,14 @@ def test_pods_are_found_under_a_custom_owner_by_selector_and_never_in_another_na
         assert 1000 < amounts(tenant.until(each, entries))[0] < 1400
     tenant.condition(lonely, "NoPodsMatched")
     assert "recommendation" not in tenant.api.get(lonely)["status"]
+
+
+def test_a_restart_writes_nothing_to_an_object_that_has_no_samples(tenant, prometheus):
+    vpa = tenant.vpa(tenant.workload("silent")[0])
+    operator = tenant.operator(f"--prometheus-url={prometheus.url}")
+    before = tenant.until(
+        vpa, lambda each: conditions(each)["RecommendationProvided"]["reason"] == "NoSamples"
+    )
+    operator.terminate()
+    tenant.cycles(tenant.operator(f"--prometheus-url={prometheus.url}").ready(), 3)
+    assert tenant.api.get(vpa) == before

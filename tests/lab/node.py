@@ -8,8 +8,10 @@ import ssl
 import subprocess
 import sys
 import tarfile
+from contextlib import closing
 from http.client import HTTPSConnection
 from pathlib import Path
+from urllib.parse import quote
 
 from tests.lab import manifests, node_parts
 from tests.lab.binaries import binary
@@ -156,21 +158,16 @@ class Node:
         )
         (self._folder / "initrd").write_bytes(archive)
 
-    def _ask_kubelet(self, method, path, body=None):
+    def _ask_kubelet(self, method, path):
         tls = ssl.create_default_context(cafile=self.api.folder / "ca.pem")
-        connection = HTTPSConnection("127.0.0.1", self._port, context=tls, timeout=120)
-        try:
-            connection.request(method, path, body, {"Content-Type": "application/x-www-form-urlencoded"})
+        with closing(HTTPSConnection("127.0.0.1", self._port, context=tls, timeout=120)) as connection:
+            connection.request(method, path)
             return connection.getresponse().read().decode()
-        finally:
-            connection.close()
 
     def run(self, pod, command, container="app"):
         """Its words are split at spaces."""
-        meta = pod["metadata"]
-        return self._ask_kubelet(
-            "POST", f"/run/{meta['namespace']}/{meta['name']}/{container}", f"cmd={command}"
-        ).strip()
+        path = f"/run/{pod['metadata']['namespace']}/{pod['metadata']['name']}/{container}"
+        return self._ask_kubelet("POST", f"{path}?cmd={quote(command)}").strip()
 
     def logs(self, pod, container="app"):
         meta = pod["metadata"]

@@ -71,8 +71,9 @@ def guard(node):
         yield guard
     finally:
         print(node.logs(guard.agent, "agent"))
-        node.api.delete(guard.daemon_set, guard.agent)
-        node.api.call("DELETE", "/api/v1/namespaces/jobs/pods")
+        node.api.delete(guard.daemon_set)
+        for namespace in "plimsoll", "jobs":
+            node.api.call("DELETE", f"/api/v1/namespaces/{namespace}/pods")
 
 
 def test_a_busy_batch_pod_is_throttled_and_a_new_agent_restores_it(guard):

@@ -248,6 +248,11 @@ def test_overlaps_an_unlisted_sibling_and_a_second_key_for_cpu_are_warned_of():
     assert world.hard() == {"requests.cpu": "1", "cpu": "48"}
 
 
+def test_a_claim_that_leaves_nothing_is_warned_of():
+    world = World(config(group("a", claim={"cpu": "500"}), controlled=["cpu"]))
+    assert world.reconcile().reasons[0] == "ClaimTakesAll"
+
+
 def test_without_hns_each_group_is_a_quota_and_there_is_no_root():
     world = World(config(group("a"), plain="a"), nodes=1).reconcile()
     assert [each.quota for each in world.writes] == [own_quota("a")]

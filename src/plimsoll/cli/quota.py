@@ -68,7 +68,10 @@ def quota(
         estate.set_config(each.key, each)
     configs = configs or [each for key, each in sorted(estate.configs.items()) if namespace in (None, key[0])]
     if not configs:
-        raise PlimsollError(f"{namespace or 'the cluster'} has no NodeQuotaConfig: give one with -f")
+        where = "what --from gave" if files else "the cluster"
+        raise PlimsollError(
+            f"{where} has no NodeQuotaConfig{f' in {namespace}' * bool(namespace)}: give one with -f"
+        )
 
     outlooks = [review(each, estate, time.time()) for each in configs]
     problems = [problem for each in outlooks for problem in each.problems]

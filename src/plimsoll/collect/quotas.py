@@ -30,6 +30,11 @@ CONFIGS = ApiResource("dana.hns.io/v1alpha1", "nodequotaconfigs", "NodeQuotaConf
 SUBNAMESPACES = ApiResource("dana.hns.io/v1", "subnamespaces", SUBNAMESPACE)
 CORE_QUOTAS, NODES = api_resource(CORE_QUOTA), api_resource("Node")
 
+_HINTS = {
+    "labelSelector": 'it takes plain labels with quoted values, such as {gpu: "true"}, and no matchLabels',
+    "reservedHoursToLive": "it takes whole hours, such as 24",
+}
+
 Item = TypeVar("Item", bound=LiveObject)
 
 
@@ -41,7 +46,8 @@ def read_configs(paths: Sequence[Path], warnings: list[str]) -> list[NodeQuotaCo
             config = _decode(file, head, raw, NodeQuotaConfig, "")
             who = f"{file}: {CONFIGS.kind} {config.metadata.name}"
             if config.unreadable:
-                raise PlimsollError(f"{who}: {config.unreadable}")
+                hints = (f"; {hint}" for field, hint in _HINTS.items() if field in config.unreadable)
+                raise PlimsollError(f"{who}: {config.unreadable}{next(hints, '')}")
             document = msgspec.json.decode(raw)
             if not isinstance(document.get("spec"), dict):
                 raise PlimsollError(f"{who} has no spec")
@@ -69,7 +75,6 @@ def estate_of(name: str, snapshot: Observation) -> Estate:
     for each in snapshot.cluster.quotas:
         ref = Ref(each.metadata.namespace, CORE_QUOTA, each.metadata.name)
         estate.quotas[ref] = Quota(amounts_of(each.hard), amounts_of(each.status.used))
-    estate.has_hns = False
     return estate
 
 
@@ -77,6 +82,7 @@ def read_estate(paths: Sequence[Path], warnings: list[str]) -> Estate:
     estate, names = Estate(), ", ".join(map(str, paths))
     snapshot, files = snapshot_or_files(paths)
     if snapshot:
+        warnings.append("a snapshot has no Subnamespaces and no configs, so every hold is shown as new")
         return estate_of(names, snapshot)
     for file, head, raw in every_item(files, warnings):
         if _is(head, CONFIGS):
@@ -89,7 +95,6 @@ def read_estate(paths: Sequence[Path], warnings: list[str]) -> Estate:
             _add(estate, decode_item(file, head, raw, ""))
     if not estate.allocatable:
         raise PlimsollError(f"{names}: no nodes")
-    estate.has_hns = any(ref.kind == SUBNAMESPACE for ref in estate.quotas)
     return estate
 
 

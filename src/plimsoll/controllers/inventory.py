@@ -170,6 +170,10 @@ class Inventory:
         )
         if item is None and is_known_kind:
             refusal = "TargetNotFound", f"{named}, which does not exist"
+        elif proper := next(
+            (kind for kind in _OWNERS if ref.kind != kind and ref.kind.lower() == kind.lower()), ""
+        ):
+            refusal = "TargetNotFound", f"{named}, and that kind is spelled {proper}"
         elif item and (owner := declared_owner(item.metadata)) and owner.kind in _OWNERS:
             refusal = "TargetNotTopmost", f"{named}, and should name its owner, {owner.kind} {owner.name}"
         template = item.template if isinstance(item, _Owner) else None

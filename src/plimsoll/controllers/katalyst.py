@@ -1,6 +1,7 @@
 """The controller of KatalystVerticalPodAutoscalers."""
 
 import logging
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import partial
 
@@ -43,6 +44,9 @@ class KatalystController(Publisher[KatalystAutoscaler]):
     def _target_of(self, item: KatalystAutoscaler) -> TargetRef:
         return item.spec.target_ref
 
+    def _conditions_of(self, item: KatalystAutoscaler) -> Sequence[StatusCondition]:
+        return item.status.conditions
+
     def neighbours(self, item: KatalystAutoscaler) -> list[KatalystAutoscaler]:
         """Those with the same target."""
         return [self._objects[key] for key in self._by_target.get(self._ref_of(item), ())]
@@ -63,12 +67,16 @@ class KatalystController(Publisher[KatalystAutoscaler]):
         is_asked = name != "default" and name in self._tools.settings.recommender_names
         if is_theirs or not is_asked:
             self._give_up(item.key)
-        if ours and (is_theirs or not is_asked or not self._may_publish(_mode(item))):
+        is_misaimed = self._was_retargeted(item)
+        if ours and (is_theirs or is_misaimed or not is_asked or not self._may_publish(_mode(item))):
             # The targets go first: without the recommendation, nothing would show that they were ours.
             if not is_theirs and _figures(item.status) != AutoscalerStatus():
                 await self._statuses.write(item, _lists(AutoscalerStatus()), AutoscalerStatus())
             await self._recommendations.delete(ours)
             return None
+
+        if is_misaimed:
+            return await self._publish(item, item.status, [])
 
         if refusal := self._refusal(item):
             again = await self._publish(item, item.status, [refusal, conditions.illegal(refusal.message)])
@@ -79,6 +87,9 @@ class KatalystController(Publisher[KatalystAutoscaler]):
             return again
 
         target, found = self._look_up(item)
+        await self._check_names(
+            item, target, (p.container_name for p in item.spec.resource_policy.container_policies)
+        )
         if is_asked and is_theirs:
             message = f"{owned[0].metadata.name} is someone else's, so Plimsoll writes none of its own"
             await self._writer.say(AUTOSCALERS, item, "RecommendationHonoured", message, is_warning=False)
@@ -146,7 +157,7 @@ class KatalystController(Publisher[KatalystAutoscaler]):
                 await self._save_history(item)
                 await self._recommendations.write(item, ours, spec)
                 return None
-        return [self._provided(bool(ours), counsel), *counsel.conditions]
+        return [self._provided(item, bool(ours), counsel), *counsel.conditions]
 
     def _advise_pods(
         self, item: KatalystAutoscaler, target: Target, shared: Advice, before: Recommendations

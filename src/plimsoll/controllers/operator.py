@@ -91,6 +91,7 @@ class Operator:
     async def _keep_advisor(self) -> None:
         """Pods are watched only once some controller needs them."""
         await self._needs_advisor.wait()
+        _log.info("usage comes from %s", "Prometheus" if self._settings.prometheus else "the metrics API")
         await self._supervisor.keep(Plan("history", [], lambda: self._advisor))
 
     def _build_vpa(self) -> vpa.VpaController:
@@ -119,8 +120,7 @@ def run_operator(context: Context, settings: Settings, addresses: Sequence[Addre
         async with connect(context, _REQUEST_TIMEOUT) as api, connect(context, _REQUEST_TIMEOUT) as lease_api:
             identity = f"{socket.gethostname()}_{uuid.uuid4()}"
             election = Election(lease_api, settings.namespace, LEASE, identity, Timing())
-            source = "Prometheus" if settings.prometheus else "the metrics API"
-            _log.info("usage comes from %s; the Lease and checkpoints are in %s", source, settings.namespace)
+            _log.info("the Lease and checkpoints are in the namespace %s", settings.namespace)
             await Operator(settings, service, api, election).run()
 
     service.run(work, addresses)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -19,6 +19,7 @@ from plimsoll.model.conditions import StatusCondition, condition
 from plimsoll.model.live import LiveObject, TargetRef
 from plimsoll.model.owners import Ref
 from plimsoll.model.reading import read
+from plimsoll.model.units import abridged
 from plimsoll.runtime.work_queue import WorkQueue
 from plimsoll.sizing.tracking.figures import Advice, Amounts, Control, Figures, advise, sizes_today
 from plimsoll.sizing.tracking.findings import Finding, cap_kills, low_confidence
@@ -26,6 +27,7 @@ from plimsoll.sizing.tracking.findings import Finding, cap_kills, low_confidence
 Item = TypeVar("Item", bound=LiveObject)
 
 _WORKERS = 4
+_FOR = "advice for "
 _SECONDS_WHILE_STALE = 10
 _WARNINGS = Finding.UNSUPPORTED, Finding.CAP_KILLS
 
@@ -62,6 +64,9 @@ class Publisher(ABC, Generic[Item]):
 
     @abstractmethod
     def _target_of(self, item: Item) -> TargetRef: ...
+
+    @abstractmethod
+    def _conditions_of(self, item: Item) -> Sequence[StatusCondition]: ...
 
     @abstractmethod
     async def _reconcile(self, item: Item) -> float | None:
@@ -147,11 +152,10 @@ class Publisher(ABC, Generic[Item]):
 
         record = self._advisor.record(target.ref)
         if isinstance(record, Waiting):
-            return (
-                Counsel(None, [condition(Finding.FETCHING, "FetchingHistory", record.why)])
-                if record.why
-                else None
-            )
+            # With no samples there was no checkpoint, so each restart looks for history again.
+            is_news = self._advisor.trouble or self._last_provided(item).reason != "NoSamples"
+            fetching = condition(Finding.FETCHING, "FetchingHistory", record.why or "")
+            return Counsel(None, [fetching]) if record.why and is_news else None
         sizes = sizes_today(target.template, target.pods)
         advice = advise(
             record, sizes, wish.control, {**wish.published, **claim.advised}, claim.advice[target.ref]
@@ -170,9 +174,28 @@ class Publisher(ABC, Generic[Item]):
         await self._writer.say(self._resource, item, "ModeNotOff", message, is_warning=False)
         return condition(Finding.PROVIDED, "ModeNotOff", message, holds=False)
 
-    def _provided(self, is_provided: bool, counsel: Counsel) -> StatusCondition:
+    def _last_provided(self, item: Item) -> StatusCondition:
+        found = (each for each in self._conditions_of(item) if each.type == Finding.PROVIDED)
+        return next(found, condition(Finding.PROVIDED, "", holds=False))
+
+    def _subject(self, item: Item) -> str:
+        return f"{_FOR}{self._target_of(item).kind} {self._target_of(item).name}"
+
+    def _was_retargeted(self, item: Item) -> bool:
+        """What is published was meant for another workload."""
+        message = self._last_provided(item).message
+        return message.startswith(_FOR) and message != self._subject(item)
+
+    async def _check_names(self, item: Item, target: Target, named: Iterable[str]) -> None:
+        specs = [*filter(None, [target.template]), *(pod.spec for pod in target.pods)]
+        known = {each.name for spec in specs for each in spec.long_running}
+        for name in sorted(set(named) - known - {"*", ""}) if known else ():
+            message = f"a policy names the container {name}, but there are only {abridged(sorted(known))}"
+            await self._writer.say(self._resource, item, "UnknownContainer", message)
+
+    def _provided(self, item: Item, is_provided: bool, counsel: Counsel) -> StatusCondition:
         if is_provided:
-            return condition(Finding.PROVIDED, "Provided")
+            return condition(Finding.PROVIDED, "Provided", self._subject(item))
         if counsel.advice is None:
             reason = next((each.reason for each in counsel.conditions), "NoPodsMatched")
             return condition(Finding.PROVIDED, reason, holds=False)

@@ -1,5 +1,6 @@
 """The controller of VerticalPodAutoscalers."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import partial
 
@@ -25,6 +26,9 @@ class VpaController(Publisher[VerticalAutoscaler]):
     def _target_of(self, item: VerticalAutoscaler) -> TargetRef:
         return item.spec.target_ref or TargetRef()
 
+    def _conditions_of(self, item: VerticalAutoscaler) -> Sequence[StatusCondition]:
+        return item.status.conditions
+
     async def _reconcile(self, item: VerticalAutoscaler) -> float | None:
         if item.recommenders.isdisjoint(self._tools.settings.recommender_names):
             self._give_up(item.key)
@@ -33,7 +37,11 @@ class VpaController(Publisher[VerticalAutoscaler]):
                 return await self._publish(item, None, [])
             return None
 
-        counsel = self._counsel(item)
+        if self._was_retargeted(item) and self._holds_our_advice(item):
+            self._give_up(item.key)
+            return await self._publish(item, None, [])
+
+        counsel = await self._counsel(item)
         if self._may_publish(item.mode):
             return await self._publish_counsel(item, counsel) if counsel else None
         mode = item.mode or "unset, which means Recreate"
@@ -46,10 +54,13 @@ class VpaController(Publisher[VerticalAutoscaler]):
             return RECHECK_SECONDS
         return await self._publish(item, None, [withheld, *refusals])
 
-    def _counsel(self, item: VerticalAutoscaler) -> Counsel | None:
+    async def _counsel(self, item: VerticalAutoscaler) -> Counsel | None:
         if invalid := list(faults(item)):
             return Counsel(None, [condition(Finding.UNSUPPORTED, "InvalidSpec", "; ".join(invalid))])
         target, found = self._look_up(item)
+        await self._check_names(
+            item, target, (p.container_name for p in item.spec.resource_policy.container_policies)
+        )
         wish = Wish(
             item.mode, partial(status.control, item), partial(status.memory_cap, item), status.published(item)
         )
@@ -61,7 +72,7 @@ class VpaController(Publisher[VerticalAutoscaler]):
             recommendation = item.status.recommendation
         else:
             recommendation = status.recommendation(item, counsel.advice)
-        provided = self._provided(recommendation is not None, counsel)
+        provided = self._provided(item, recommendation is not None, counsel)
         return await self._publish(item, recommendation, [provided, *counsel.conditions])
 
     def _holds_our_advice(self, item: VerticalAutoscaler) -> bool:

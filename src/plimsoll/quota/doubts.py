@@ -75,7 +75,12 @@ def _overlaps(groups: list[GroupOutlook]) -> Iterator[Finding]:
 def _of_group(group: GroupOutlook) -> Iterator[Finding]:
     present = group.present or {}
     if not group.nodes:
-        yield Finding(Reason.NO_NODES, f"the labelSelector of {group.label} matches no node")
+        unlimited = "" if group.provisions else ", and nothing limits it until one does"
+        yield Finding(Reason.NO_NODES, f"the labelSelector of {group.label} matches no node{unlimited}")
+    for key, each in group.provisions.items():
+        if each.allocatable and each.claim and not each.capacity:
+            claim = f"the claim of {listed({key: each.claim})} from each node"
+            yield Finding(Reason.CLAIM_TAKES_ALL, f"{claim} leaves {group.label} none: is its unit right?")
     for key, amount in group.wanted.items():
         twin = f"requests.{key}" if key == on_node(key) else on_node(key)
         if quota_key(twin) == twin and twin not in group.wanted and present.get(twin, amount) < amount:
@@ -84,7 +89,7 @@ def _of_group(group: GroupOutlook) -> Iterator[Finding]:
     claims = {
         key: p.claim for key, p in group.provisions.items() if p.claim and present.get(key, 0) > p.capacity
     }
-    if claims and group.nodes:
+    if claims and group.nodes and group.quota.kind == SUBNAMESPACE:
         withheld = f"{group.label} withholds {listed(claims)} from each node"
         yield Finding(
             Reason.CLAIM, f"{withheld}, which hns-nqs-plugin ignored: its quota ends lower for that"

@@ -27,6 +27,7 @@ class Reason(StrEnum):
     OVERLAP = "NodesCountedTwice"
     OTHER_KEY = "OtherKeyLimits"
     UNLISTED = "UnlistedSubnamespace"
+    CLAIM_TAKES_ALL = "ClaimTakesAll"
     CLAIM = "ClaimLowersQuota"
 
 

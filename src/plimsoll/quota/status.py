@@ -45,7 +45,7 @@ def _conditions(outlook: Outlook, problems: Sequence[Finding]) -> Iterator[Statu
     if held := [each.label for each in outlook.groups if each.holds]:
         deadline = outlook.next_deadline
         until = f"the next deadline is {show_time(deadline)}" if deadline else "every deadline has passed"
-        yield condition(_HOLDING, "CapacityLost", f"lost capacity is held for {abridged(held)}; {until}")
+        yield condition(_HOLDING, "AboveCapacity", f"held above capacity: {abridged(held)}; {until}")
     elif not outlook.problem:
         yield condition(_HOLDING, "NoLoss", "no capacity is held", holds=False)
     if about_use := [each for each in outlook.warnings if each.reason in _ABOUT_USE]:

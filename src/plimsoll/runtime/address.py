@@ -15,7 +15,8 @@ class Address(NamedTuple):
         host, colon, port = text.rpartition(":")
         if not colon or text.endswith("]"):
             host, port = text, str(default_port)
-        if not (port.isdecimal() and 0 < int(port) < 2**16) or (":" in host and not host.startswith("[")):
+        is_host = not host.isdecimal() and (":" not in host or host.startswith("["))
+        if not (is_host and port.isdecimal() and 0 < int(port) < 2**16):
             raise ValueError(f"{text!r} is not an address such as 127.0.0.1:{default_port}")
         return cls(host.strip("[]") or "0.0.0.0", int(port))
 
