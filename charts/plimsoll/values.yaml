@@ -19,6 +19,16 @@ operator:
   recommenderName: plimsoll
   # Publish to objects whose mode is not Off. Upstream's updater and webhooks then apply the advice.
   publishActive: false
+  apply:
+    # Resize pods, as each object's mode allows.
+    enabled: false
+    # none, or client or server to only report.
+    dryRun: none
+    soak: 10m
+    # Pod changes an hour: so many, or that share of all pods if it is more.
+    budget: 60,5%
+    # Such as "Mon-Fri 22:00-06:00 Europe/Berlin". With none, any time will do.
+    windows: []
   # Compute and report quotas, and write none.
   disableQuotaUpdates: false
   profile: balanced

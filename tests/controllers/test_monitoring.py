@@ -59,7 +59,8 @@ def test_values_reach_prometheus_and_every_query_of_the_dashboard_and_alerts_has
         manifests.quota({"cpu": "1"}, namespace=tenant.namespace),
         hns.config(hns.group(tenant.namespace), root=tenant.namespace, plain="team"),
     )
-    operator = tenant.operator()
+    tenant.vpa(tenant.workload("idle", pods=0)[0], mode="InPlace")
+    operator = tenant.operator("--apply")
     rules = crane.node_qos(crane.rule("cpu_core_numbers", 99, "taint"))
     tenant.api.create(manifests.node(tenant.namespace), crane.action("taint"), rules)
     flags = f"--node-name={tenant.namespace}", f"--kubeconfig={tenant.api.kubeconfig}", *Host(tmp_path).flags

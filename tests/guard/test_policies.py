@@ -5,8 +5,9 @@ import pytest
 import yaml
 
 from plimsoll.guard.policies import Scene, in_force
-from plimsoll.guard.residents import NodePod, resident_of
+from plimsoll.guard.residents import resident_of
 from plimsoll.guard.validation import faults
+from plimsoll.model.live_pod import LivePod
 from plimsoll.model.objects import decode_quantity
 from tests.guard.bench import Pod, stored
 from tests.lab import chart, manifests
@@ -113,7 +114,7 @@ def test_our_example_has_nothing_to_complain_of():
 
 def test_static_and_finished_pods_are_no_residents_and_only_running_containers_are_boxes():
     def resident(item):
-        return resident_of(msgspec.convert(item, NodePod, dec_hook=decode_quantity))
+        return resident_of(msgspec.convert(item, LivePod, dec_hook=decode_quantity))
 
     elastic = manifests.container("app", None, {"gocrane.io/cpu": "2", "cpu": "1"})
     pod = manifests.pod("a", manifests.pod_spec(elastic, initContainers=[manifests.container("done")]))

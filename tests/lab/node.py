@@ -22,8 +22,9 @@ NAME, IMAGE = "localhost", "lab.test/busybox:1"
 CORES, MEBIBYTES = 2, 3072
 _BUSYBOX, _API_RELAY = PARTS / "bin/busybox", "10.0.2.100"
 _MODULES = "virtio_pci virtio_net virtio_blk crc32c_generic ext4 9p 9pnet_virtio overlay veth"
+_PROJECT = Path(__file__).parents[2]
 # What this Python needs of the host, since no image of Plimsoll can be built here.
-_PYTHON = sorted({"/usr", "/lib", "/lib64", sys.base_prefix, sys.prefix, str(Path(__file__).parents[2])})
+_PYTHON = sorted({"/usr", "/lib", "/lib64", sys.base_prefix, sys.prefix, str(_PROJECT)})
 
 
 class Node:
@@ -174,6 +175,10 @@ class Node:
         return self._ask_kubelet("GET", f"/containerLogs/{meta['namespace']}/{meta['name']}/{container}")
 
 
+def soon(condition):
+    return eventually(condition, 240, 1)
+
+
 def shell(script, requests=None, limits=None):
     return manifests.container("app", requests, limits, command=["sh", "-c", script]) | {"image": IMAGE}
 
@@ -184,6 +189,7 @@ def with_host_python(spec, kubeconfig):
     spec["volumes"] += [{"name": f"host-{n}", "hostPath": {"path": path}} for n, path in enumerate(paths)]
     for container in spec["containers"] + spec.get("initContainers", []):
         container |= {"image": IMAGE, "command": [sys.executable, "-m", "plimsoll"]}
+        container["env"].append({"name": "PYTHONPATH", "value": str(_PROJECT / "src")})
         container["args"].append(f"--kubeconfig={kubeconfig}")
         container["volumeMounts"] += [
             {"name": f"host-{n}", "mountPath": path, "readOnly": True} for n, path in enumerate(paths)

@@ -12,6 +12,7 @@ from tests.lab.service import Service
 
 MIB = 2**20
 KATALYST = "autoscaling.katalyst.kubewharf.io/v1alpha1"
+OPT_IN = {"vpa.katalyst.kubewharf.io/enable": "true"}
 # metrics-server is not packaged for the lab, so the API server serves its kind from a CRD.
 METRICS_API = {
     "apiVersion": "apiextensions.k8s.io/v1",

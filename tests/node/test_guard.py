@@ -6,18 +6,13 @@ from plimsoll.guard.marks import CONDITION, TAINT
 from tests.lab import chart, manifests
 from tests.lab.apiserver import path_of
 from tests.lab.crane import eviction, node_qos, pod_qos, rule, throttle
-from tests.lab.node import shell, with_host_python
-from tests.lab.process import eventually
+from tests.lab.node import shell, soon, with_host_python
 from tests.lab.tenant import conditions
 
 BATCH = {"tier": "batch"}
 BUSY = "while true; do :; done"
 # dd fills its buffer once, and then waits for a reader that never reads.
 HOLD = "dd if=/dev/zero bs={}M count=1 | sleep inf"
-
-
-def soon(condition):
-    return eventually(condition, 300, 1)
 
 
 class Guard:

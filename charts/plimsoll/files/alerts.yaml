@@ -60,3 +60,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A NodeQOS rule, PodQOS or AvoidanceAction is invalid. Its InvalidPolicy event names the field.
+      - alert: PlimsollChangesArePaused
+        expr: max(plimsoll_apply_paused) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: No new change is made. The annotation on the ConfigMap plimsoll-apply says why; remove it to resume.
+      - alert: PlimsollStoppedARollout
+        expr: sum by (reason) (increase(plimsoll_apply_failures_total[30m])) > 0
+        labels: {severity: info}
+        annotations:
+          summary: "A rollout ended with {{ $labels.reason }}. Its object's Applied condition says why."

@@ -34,6 +34,15 @@ rules:
     resources: [katalystverticalpodautoscalers/status, verticalpodautoscalerrecommendations/status]
     verbs: [patch]
   {{- end }}
+  {{- if .Values.operator.apply.enabled }}
+  - {apiGroups: [""], resources: [nodes, limitranges, resourcequotas], verbs: [list, watch]}
+  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [vpa-admission-controller], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
+  {{- if $controllers.vpa }}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  {{- end }}
+  {{- end }}
   {{- if $controllers.quota }}
   - {apiGroups: [""], resources: [nodes, resourcequotas], verbs: [list, watch]}
   - {apiGroups: [dana.hns.io], resources: [nodequotaconfigs, subnamespaces], verbs: [list, watch]}
@@ -52,7 +61,7 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [plimsoll-operator], verbs: [get, patch]}
   {{- if $sizes }}
-  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, create, patch, delete]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, patch, delete]}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -32,6 +32,15 @@ spec:
             {{- if $operator.publishActive }}
             - --publish-active
             {{- end }}
+            {{- if $operator.apply.enabled }}
+            - --apply
+            - {{ printf "--dry-run=%s" $operator.apply.dryRun | quote }}
+            - {{ printf "--soak=%s" $operator.apply.soak | quote }}
+            - {{ printf "--change-budget=%v" $operator.apply.budget | quote }}
+            {{- range $operator.apply.windows }}
+            - {{ printf "--maintenance-window=%s" . | quote }}
+            {{- end }}
+            {{- end }}
             {{- if $operator.disableQuotaUpdates }}
             - --disable-updates
             {{- end }}

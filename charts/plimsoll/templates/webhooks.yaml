@@ -63,4 +63,28 @@ webhooks:
         resources: [nodequotaconfigs]
         operations: [CREATE, UPDATE]
       {{- end }}
+{{- if .Values.operator.apply.enabled }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  {{- include "plimsoll.clusterMetadata" $it | nindent 2 }}
+  annotations: {{ toJson .Values.webhooks.annotations }}
+webhooks:
+  - name: size.plimsoll.dev
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    # While the operator is down, a pod gets the size of its template.
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    # For the sidecars that later webhooks add.
+    reinvocationPolicy: IfNeeded
+    clientConfig:
+      service: {namespace: {{ .Release.Namespace | quote }}, name: {{ $name }}, path: /mutate}
+      {{- with $authority }}
+      caBundle: {{ quote . }}
+      {{- end }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+{{- end }}
 {{- end }}

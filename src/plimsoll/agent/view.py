@@ -10,9 +10,10 @@ from plimsoll.collect.policies import GUARD_KINDS
 from plimsoll.guard.kinds import PolicyObject
 from plimsoll.guard.marks import MarkedNode
 from plimsoll.guard.policies import Policies, Scene, in_force
-from plimsoll.guard.residents import ELASTIC, NodePod, Resident, resident_of
+from plimsoll.guard.residents import ELASTIC, Resident, resident_of
 from plimsoll.kube.client import ApiClient, ApiResource
 from plimsoll.kube.informer import Informer, Key
+from plimsoll.model.live_pod import LivePod
 from plimsoll.model.objects import decode_quantity
 from plimsoll.model.reading import read
 from plimsoll.model.units import Resource
@@ -20,7 +21,7 @@ from plimsoll.runtime.watching import Informers
 
 NODES, PODS = ApiResource("v1", "nodes", "Node", namespaced=False), ApiResource("v1", "pods", "Pod")
 decode_node = msgspec.json.Decoder(MarkedNode, dec_hook=decode_quantity).decode
-_decode_pod = msgspec.json.Decoder(NodePod, dec_hook=decode_quantity).decode
+_decode_pod = msgspec.json.Decoder(LivePod, dec_hook=decode_quantity).decode
 
 
 class View:
@@ -63,7 +64,7 @@ class View:
         ):
             self._policies = None
 
-    def _note_pod(self, key: Key, pod: NodePod | None) -> None:
+    def _note_pod(self, key: Key, pod: LivePod | None) -> None:
         self._scene = None
         self._residents.pop(key, None)
         if resident := pod and resident_of(pod):

@@ -1,16 +1,25 @@
 """`plimsoll operator`."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from plimsoll.cli.flags import ADDRESS, address_flag, check_namespace, duration_flag, with_flags
+from plimsoll.cli.flags import (
+    ADDRESS,
+    address_flag,
+    check_namespace,
+    duration_flag,
+    flag,
+    percent_flag,
+    with_flags,
+)
 from plimsoll.cli.prometheus import prometheus_flags
 from plimsoll.cli.sizing import CpuRiskFlag, MemoryRiskFlag, ProfileFlag, sizing_from
 from plimsoll.cli.source import ContextFlag, KubeconfigFlag
 from plimsoll.errors import PlimsollError
-from plimsoll.model.units import MINUTE
+from plimsoll.model.units import DAY, MINUTE
 from plimsoll.runtime.address import LOOPBACK
 from plimsoll.sizing.risk import Horizon, Profile, Strategy
 
@@ -19,6 +28,12 @@ if TYPE_CHECKING:
 
 CONTROLLERS = "vpa", "katalyst", "quota"
 _METRICS_PORT, _WEBHOOK_PORT = 8080, 9443
+
+
+class DryRun(StrEnum):
+    NONE = "none"
+    CLIENT = "client"
+    SERVER = "server"
 
 
 @with_flags(prometheus_flags)
@@ -38,6 +53,21 @@ def operator(
         bool,
         Option("--publish-active", help="Publish to objects whose mode is not Off. Others may apply it."),
     ] = False,
+    apply: Annotated[bool, Option("--apply", help="Resize pods, as each object's mode allows.")] = False,
+    soak: Annotated[str, Option(metavar="DURATION", help="How long a changed pod is watched.")] = "10m",
+    change_budget: Annotated[
+        str,
+        Option(metavar="N,SHARE", help="Pod changes an hour: so many, or that share of all pods if more."),
+    ] = "60,5%",
+    hourly_budget: Annotated[str, Option(metavar="N,SHARE", help="The same for hourly CPU.")] = "600,50%",
+    maintenance_window: Annotated[
+        list[str] | None,
+        flag(metavar="WINDOW", says="Such as 'Mon-Fri 22:00-06:00 Europe/Berlin' (repeatable)."),
+    ] = None,
+    dry_run: Annotated[
+        DryRun,
+        Option(metavar="MODE", case_sensitive=False, help="With --apply: client or server only report."),
+    ] = DryRun.NONE,
     disable_updates: Annotated[
         bool, Option("--disable-updates", help="Compute and report quotas, and write none.")
     ] = False,
@@ -59,7 +89,7 @@ def operator(
         int, Option(metavar="PORT", min=1, max=65535, help="On the host of --bind-address.")
     ] = _WEBHOOK_PORT,
 ) -> None:
-    """Publish advice to VPA and Katalyst objects, and keep quotas in step with nodes. Changes no pod.
+    """Publish advice to VPA and Katalyst objects, apply it if asked, and keep quotas in step with nodes.
 
     Usage comes from the Prometheus that a flag names, or else from the metrics API.
     """
@@ -70,22 +100,39 @@ def operator(
         raise PlimsollError("the webhooks need both --tls-cert-file and --tls-private-key-file")
     if not recommender_name:
         raise PlimsollError("--recommender-name is empty")
+    if dry_run is not DryRun.NONE and not apply:
+        raise PlimsollError("--dry-run needs --apply")
     check_namespace(state_namespace)
     address = address_flag("--bind-address", bind_address, _METRICS_PORT)
     seconds = duration_flag("--interval", interval, 1, 5 * MINUTE, "1s to 5m")
     risks = sizing_from(Strategy.PLIMSOLL, Horizon.DAY, profile, cpu_risk, memory_risk).risks
 
     from plimsoll.controllers.operator import run_operator
-    from plimsoll.controllers.settings import Settings, WebhookSettings
+    from plimsoll.controllers.settings import ApplySettings, Settings, WebhookSettings
     from plimsoll.kube.config import load_context
+    from plimsoll.plan.rollout.budget import Allowance
+    from plimsoll.plan.windows import parse_windows
 
+    try:
+        windows = parse_windows(";".join(maintenance_window or ()))
+    except ValueError as error:
+        raise PlimsollError(f"--maintenance-window: {error}") from None
+    applying = ApplySettings(
+        soak=duration_flag("--soak", soak, 1, 7 * DAY, "1s to 7d"),
+        budget=Allowance(*_budget_flag("--change-budget", change_budget)),
+        hourly_budget=Allowance(*_budget_flag("--hourly-budget", hourly_budget)),
+        windows=windows,
+        is_dry_run=dry_run is not DryRun.NONE,
+        asks_server=dry_run is DryRun.SERVER,
+    )
     cluster = load_context(kubeconfig, context)
     settings = Settings(
         controllers=chosen,
         namespace=state_namespace or cluster.namespace,
         recommender_name=recommender_name,
         publish_active=publish_active,
-        disable_updates=disable_updates,
+        disable_updates=disable_updates or applying.is_dry_run,
+        apply=applying if apply else None,
         interval=seconds,
         risks=risks,
         prometheus=prometheus if prometheus.url or prometheus.service else None,
@@ -94,3 +141,10 @@ def operator(
         else None,
     )
     run_operator(cluster, settings, [address])
+
+
+def _budget_flag(name: str, text: str) -> tuple[int, float]:
+    count, _, share = text.partition(",")
+    if not count.strip().isdecimal():
+        raise PlimsollError(f"{name} wants a number, or one and a share such as 60,5%, not {text!r}")
+    return int(count), percent_flag(name, share.strip() or "0%", least=0, most=1000, example=5)

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from contextlib import suppress
-from typing import NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
 
 from plimsoll.controllers.catching_up import CatchUp
 from plimsoll.controllers.claims import Claims
@@ -18,6 +18,9 @@ from plimsoll.model.owners import Ref
 from plimsoll.model.units import HOUR
 from plimsoll.sizing.tracking.record import Record
 from plimsoll.transport import gather_or_cancel
+
+if TYPE_CHECKING:
+    from plimsoll.controllers.publishing import Publisher
 
 # A record that lacks more than this is being fetched. Up to an hour and a quarter is normal.
 _MOST_BEHIND = 3 * HOUR
@@ -33,6 +36,17 @@ class Waiting(NamedTuple):
     why: str | None
 
 
+class Applier(Protocol):
+    @property
+    def is_ready(self) -> bool: ...
+
+    @property
+    def rival(self) -> str | None:
+        """Who else applies VerticalPodAutoscalers."""
+
+    def wake(self, ref: Ref) -> None: ...
+
+
 class Advisor:
     def __init__(self, tools: Tools, quality: Quality) -> None:
         self._metrics, self._interval, self._quality = tools.metrics, tools.settings.interval, quality
@@ -40,10 +54,12 @@ class Advisor:
         self._prometheus = PrometheusFeed(tools.api, source) if source else None
         self._feed = self._prometheus or MetricsApi(tools.api)
         self._has_new_claims, self._has_new_entries = asyncio.Event(), asyncio.Event()
-        self.inventory = Inventory(tools.api)
+        self.inventory = Inventory(tools.api, changes_pods=tools.settings.apply is not None)
         self.informers = self.inventory.informers
         self.claims = Claims(self._has_new_claims.set)
         self.library = Library(tools, self.inventory, self.claims)
+        self.publishers: list[Publisher[Any]] = []
+        self.applier: Applier | None = None
         self._is_open = False
         self._troubles: dict[str, str] = {}
         self._sampled_at = 0.0
@@ -54,6 +70,10 @@ class Advisor:
     def trouble(self) -> str | None:
         """What stops samples from arriving."""
         return self._troubles.get("history") or self._troubles.get("samples")
+
+    def wake_publishers(self) -> None:
+        for each in self.publishers:
+            each.wake_all()
 
     def record(self, ref: Ref) -> Record | Waiting:
         entry, now = self.library.entries.get(ref), int(time.time())

@@ -1,25 +1,39 @@
 """The cluster's pods and their owners, as they change."""
 
+import hashlib
 import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from functools import partial
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
+from msgspec import field
+from msgspec.structs import replace
 
 from plimsoll.collect.attribution import status_kills
 from plimsoll.collect.live import api_resource
-from plimsoll.collect.objects import decode_object, is_built_in
+from plimsoll.collect.objects import is_built_in
 from plimsoll.kube.client import ApiClient, ApiResource
 from plimsoll.kube.informer import Informer, Key
 from plimsoll.model.live import TargetRef
-from plimsoll.model.objects import Cluster, Controller, ControllerSpec, Pod, PodSpec, decode_quantity
+from plimsoll.model.live_pod import LivePod
+from plimsoll.model.objects import (
+    Cluster,
+    Controller,
+    ControllerSpec,
+    Metadata,
+    Pod,
+    PodSpec,
+    decode_quantity,
+)
 from plimsoll.model.owners import Ref, declared_owner
 from plimsoll.model.pods import resources_in_force
 from plimsoll.model.selectors import LabelSelector
+from plimsoll.model.slim import Slim
 from plimsoll.model.units import HOUR, Resource
 from plimsoll.model.workloads import Workload
+from plimsoll.plan.rollout.katalyst import OPT_IN
 from plimsoll.runtime.watching import Informers
 from plimsoll.sizing.tracking.record import Kill
 
@@ -27,7 +41,7 @@ _OWNERS = {
     kind: api_resource(kind)
     for kind in ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "CronJob", "Job")
 } | {"ReplicationController": ApiResource("v1", "replicationcontrollers", "ReplicationController")}
-_REVISIONS = "ReplicaSet", "Job"
+_MAKERS = {"ReplicaSet": "Deployment", "Job": "CronJob"}
 # After its pod has gone, long enough for another replica to take over and count it.
 _KILLS_LAST = HOUR
 
@@ -35,13 +49,45 @@ Name = TypeVar("Name", bound=Hashable)
 
 
 class _Owner(Controller, frozen=True):
+    class Meta(Metadata, frozen=True):
+        class Annotations(Slim, frozen=True):
+            katalyst: str = field(default="", name=OPT_IN)
+
+        annotations: Annotations = Annotations()
+
     class Spec(ControllerSpec, frozen=True):
         selector: LabelSelector | None = None
 
+    metadata: Meta
     spec: Spec = Spec()
+    revision: str = ""
 
 
-_decode_owner = msgspec.json.Decoder(_Owner, dec_hook=decode_quantity).decode
+class _RawSpec(Slim, frozen=True):
+    """Down to a pod's spec, through a template or a CronJob's two."""
+
+    class Template(Slim, frozen=True):
+        spec: msgspec.Raw = msgspec.Raw()
+
+    class JobTemplate(Slim, frozen=True):
+        spec: "_RawSpec | None" = None
+
+    template: Template = Template()
+    job_template: JobTemplate = JobTemplate()
+
+
+class _RawOwner(Slim, frozen=True):
+    spec: _RawSpec = _RawSpec()
+
+
+def _decode_owner(raw: msgspec.Raw) -> _Owner:
+    spec = msgspec.json.decode(raw, type=_RawOwner).spec
+    revision = _digest((spec.job_template.spec or spec).template.spec)
+    return replace(msgspec.json.decode(raw, type=_Owner, dec_hook=decode_quantity), revision=revision)
+
+
+def _digest(text: msgspec.Raw | bytes) -> str:
+    return hashlib.sha256(bytes(text)).hexdigest()[:16]
 
 
 class Target(NamedTuple):
@@ -78,7 +124,7 @@ class _Index(Generic[Name]):
 class Inventory:
     """A pod belongs to each owner above it. One with no owner belongs to those whose selector it matches."""
 
-    def __init__(self, api: ApiClient) -> None:
+    def __init__(self, api: ApiClient, *, changes_pods: bool) -> None:
         self._objects: dict[Ref, Pod | _Owner] = {}
         self._children: _Index[Ref] = _Index()
         # By namespace, label and value.
@@ -87,10 +133,10 @@ class Inventory:
         self._sightings: dict[str, dict[tuple[str, str, int], _Sighting]] = defaultdict(dict)
         # Each hears of every workload whose pods or template have changed.
         self.listeners: list[Callable[[Ref], None]] = []
-        self.informers = [
-            Informer(
-                api, api_resource("Pod"), partial(decode_object, "v1", "Pod"), partial(self._note, "Pod")
-            ),
+        self.pod_listeners: list[Callable[[Key, Pod | None], None]] = []
+        decode_pod = msgspec.json.Decoder(LivePod if changes_pods else Pod, dec_hook=decode_quantity).decode
+        self.informers: list[Informer[Any]] = [
+            Informer(api, api_resource("Pod"), decode_pod, partial(self._note, "Pod")),
             *(
                 Informer(api, each, _decode_owner, partial(self._note, kind))
                 for kind, each in _OWNERS.items()
@@ -102,8 +148,10 @@ class Inventory:
         ref = Ref(key[0], kind, key[1])
         if isinstance(item, _Owner):
             # Old revisions are most of a cluster's templates, and none is needed.
-            is_revision = kind in _REVISIONS and item.metadata.controller
-            item = _Owner(item.metadata, kind, _Owner.Spec() if is_revision else item.spec)
+            is_revision = kind in _MAKERS and item.metadata.controller
+            item = _Owner(
+                item.metadata, kind, _Owner.Spec() if is_revision else item.spec, revision=item.revision
+            )
         old = self._objects.get(ref)
         if item == old:
             return
@@ -116,6 +164,8 @@ class Inventory:
             affected |= self.above(ref)
         if isinstance(item, Pod):
             self._note_kills(ref, item)
+        for hear in self.pod_listeners if kind == "Pod" else ():
+            hear(key, item if isinstance(item, Pod) else None)
         for each in affected:
             for listener in self.listeners:
                 listener(each)
@@ -182,6 +232,35 @@ class Inventory:
     def workload(self, ref: Ref) -> Workload:
         pods = self.pods_of(ref)
         return Workload(ref, sum(pod.active for pod in pods), pods[-1].spec if pods else PodSpec())
+
+    def owners_of_new(self, pod: Pod) -> list[Ref]:
+        """A new ReplicaSet or Job may not have been heard of yet, and is named after its owner."""
+        if (owner := declared_owner(pod.metadata)) is None:
+            return []
+        kind = _MAKERS.get(owner.kind)
+        guesses = (
+            [Ref(owner.namespace, kind, owner.name.rpartition("-")[0])]
+            if kind and not self.has(owner)
+            else []
+        )
+        return [*sorted(self.above(owner)), *guesses]
+
+    def replicas(self, ref: Ref) -> int | None:
+        item = self._objects.get(ref)
+        return item.spec.replicas if isinstance(item, _Owner) else None
+
+    def is_opted_in(self, ref: Ref) -> bool:
+        """To Katalyst's resizing."""
+        item = self._objects.get(ref)
+        return isinstance(item, _Owner) and item.metadata.annotations.katalyst.strip().lower() == "true"
+
+    def revision(self, ref: Ref) -> str:
+        """It changes with the template's spec or, where that is not known, with the newest pod's images."""
+        if isinstance(item := self._objects.get(ref), _Owner):
+            return item.revision
+        pods = [each for each in self.pods_of(ref) if isinstance(each, LivePod)]
+        newest = max(pods, key=lambda pod: pod.created, default=None)
+        return _digest(" ".join(each.image for each in newest.spec.containers).encode()) if newest else ""
 
     def has(self, ref: Ref) -> bool:
         return ref in self._objects

@@ -11,7 +11,9 @@ from plimsoll.collect.quotas import CONFIGS
 from plimsoll.controllers import katalyst, vpa
 from plimsoll.controllers.recommendations import RECOMMENDATIONS
 from plimsoll.guard.validation import faults as guard_faults
+from plimsoll.model.live import LiveObject
 from plimsoll.model.reading import read
+from plimsoll.plan.rollout.brief import options_of
 from plimsoll.quota.estate import Estate
 from plimsoll.quota.kinds import NodeQuotaConfig
 from plimsoll.quota.validation import faults as quota_faults
@@ -29,14 +31,19 @@ class Judges:
 
     def faults(self, kind: str, raw: msgspec.Raw) -> list[str]:
         if kind == vpa.AUTOSCALERS.kind:
-            return list(vpa_faults(read(VerticalAutoscaler, raw)))
+            autoscaler = read(VerticalAutoscaler, raw)
+            return [*vpa_faults(autoscaler), *_option_faults(autoscaler)]
         if kind == katalyst.AUTOSCALERS.kind:
             item = read(KatalystAutoscaler, raw)
             # Whoever asks now comes after those that already have this target.
             item = replace(
                 item, metadata=replace(item.metadata, creation_timestamp=datetime.max.replace(tzinfo=UTC))
             )
-            return [*validation.faults(item, self.neighbours(item)), *validation.slips(item)]
+            return [
+                *validation.faults(item, self.neighbours(item)),
+                *validation.slips(item),
+                *_option_faults(item),
+            ]
         if kind == RECOMMENDATIONS.kind:
             return validation.recommendation_faults(read(KatalystRecommendation, raw))
         if kind == CONFIGS.kind:
@@ -46,3 +53,11 @@ class Judges:
             if kind == resource.kind:
                 return list(guard_faults(read(shape, raw)))
         return []
+
+
+def _option_faults(item: LiveObject) -> list[str]:
+    try:
+        options_of(item.metadata.annotations)
+    except ValueError as error:
+        return [str(error)]
+    return []

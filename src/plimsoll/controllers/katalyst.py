@@ -17,6 +17,8 @@ from plimsoll.kube.informer import Key
 from plimsoll.model.conditions import StatusCondition, condition, settled
 from plimsoll.model.live import TargetRef
 from plimsoll.model.owners import ref_of
+from plimsoll.plan.rollout.brief import Brief, Options
+from plimsoll.plan.rollout.katalyst import brief_of
 from plimsoll.sizing.katalyst import conditions, operations, recommend, validation
 from plimsoll.sizing.katalyst.kinds import (
     AutoscalerStatus,
@@ -44,12 +46,31 @@ class KatalystController(Publisher[KatalystAutoscaler]):
     def _target_of(self, item: KatalystAutoscaler) -> TargetRef:
         return item.spec.target_ref
 
-    def _conditions_of(self, item: KatalystAutoscaler) -> Sequence[StatusCondition]:
+    def conditions_of(self, item: KatalystAutoscaler) -> Sequence[StatusCondition]:
         return item.status.conditions
 
     def neighbours(self, item: KatalystAutoscaler) -> list[KatalystAutoscaler]:
-        """Those with the same target."""
-        return [self._objects[key] for key in self._by_target.get(self._ref_of(item), ())]
+        return self.aimed_at(self._ref_of(item))
+
+    def _owned(self, item: KatalystAutoscaler) -> list[KatalystRecommendation]:
+        return [
+            each for each in self._recommendations.naming(item.key) if not conditions.why_unowned(each, item)
+        ]
+
+    def brief_of(self, item: KatalystAutoscaler, options: Options) -> Brief | None:
+        if self._refusal(item):
+            return None
+        # From the recommendation itself, so that ours is never taken for someone else's while they change.
+        first, is_opted_in = (
+            next(iter(self._owned(item)), None),
+            self._inventory.is_opted_in(self._ref_of(item)),
+        )
+        status = operations.status_for(item, first.spec).status if first and not first.unreadable else None
+        is_our_advice = bool(first and is_ours(first))
+        brief = brief_of(
+            item, status or AutoscalerStatus(), options, is_opted_in=is_opted_in, is_our_advice=is_our_advice
+        )
+        return self._held(item, brief)
 
     async def _visit(self, key: Key) -> float | None:
         again = await super()._visit(key)
@@ -59,9 +80,7 @@ class KatalystController(Publisher[KatalystAutoscaler]):
         return again
 
     async def _reconcile(self, item: KatalystAutoscaler) -> float | None:
-        owned = [
-            each for each in self._recommendations.naming(item.key) if not conditions.why_unowned(each, item)
-        ]
+        owned = self._owned(item)
         ours, is_theirs = next(filter(is_ours, owned), None), bool(owned) and not is_ours(owned[0])
         name = item.spec.resource_policy.algorithm_policy.recommender
         is_asked = name != "default" and name in self._tools.settings.recommender_names
@@ -121,7 +140,14 @@ class KatalystController(Publisher[KatalystAutoscaler]):
             await self._writer.say(AUTOSCALERS, item, "EntrySkipped", problem)
         status = operations.with_current(status, target.pods, item.spec.update_policy.pod_apply_strategy)
         again = await self._publish(
-            item, status, [*found, *conditions.progress(item, status, target.pods, problems)]
+            item,
+            status,
+            [
+                *found,
+                *conditions.progress(
+                    item, status, target.pods, problems, applies=bool(self._tools.settings.apply)
+                ),
+            ],
         )
         for each in owned[:1]:
             await self._recommendations.mirror(each, each.unreadable or operations.mirrored(status))

@@ -6,11 +6,15 @@ import socket
 import uuid
 from collections.abc import Coroutine, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from plimsoll.collect.quotas import CONFIGS, SUBNAMESPACES
 from plimsoll.controllers import katalyst, vpa
 from plimsoll.controllers.advisor import Advisor
+from plimsoll.controllers.apply.admission import Admission
+from plimsoll.controllers.apply.controller import ApplyController
+from plimsoll.controllers.apply.reporting import ApplyMetrics
 from plimsoll.controllers.definitions import Definitions
 from plimsoll.controllers.judges import Judges
 from plimsoll.controllers.leadership import Leadership
@@ -19,7 +23,7 @@ from plimsoll.controllers.quality import Quality
 from plimsoll.controllers.quota import QuotaController
 from plimsoll.controllers.quota_metrics import QuotaMetrics
 from plimsoll.controllers.recommendations import RECOMMENDATIONS
-from plimsoll.controllers.settings import Settings
+from plimsoll.controllers.settings import ApplySettings, Settings
 from plimsoll.controllers.supervisor import Plan, Supervisor
 from plimsoll.controllers.tools import Tools
 from plimsoll.controllers.webhooks import Webhooks
@@ -29,7 +33,7 @@ from plimsoll.kube.config import Context
 from plimsoll.kube.election import Election, Timing
 from plimsoll.runtime.address import Address
 from plimsoll.runtime.service import Service
-from plimsoll.transport import first_of
+from plimsoll.transport import first_of, gather_or_cancel
 
 LEASE = "plimsoll-operator"
 _REQUEST_TIMEOUT = 30
@@ -55,7 +59,13 @@ class Operator:
         self._needs_advisor = asyncio.Event()
         self._quota_metrics, self._judges = QuotaMetrics(), Judges()
         service.metrics.register(self._quota_metrics)
-        self._webhooks = Webhooks(settings.webhooks, self._judges) if settings.webhooks else None
+        self._applier: ApplyController | None = None
+        self._apply_metrics = ApplyMetrics()
+        if settings.apply:
+            service.metrics.register(self._apply_metrics)
+        self._webhooks = (
+            Webhooks(settings.webhooks, self._judges, self._admission) if settings.webhooks else None
+        )
 
     async def run(self) -> None:
         self._service.unreadiness = self._unreadiness
@@ -86,13 +96,25 @@ class Operator:
         """A standby is ready too. One controller's trouble must not take the webhooks out of service."""
         if not self._definitions.informer.synced.is_set():
             return "waiting for the first list of customresourcedefinitions"
+        if self._applier and not self._applier.is_ready:
+            return "waiting for the first lists that the size of a new pod depends on"
         return "starting the webhooks" if self._webhooks and not self._webhooks.is_listening else None
 
     async def _keep_advisor(self) -> None:
         """Pods are watched only once some controller needs them."""
         await self._needs_advisor.wait()
         _log.info("usage comes from %s", "Prometheus" if self._settings.prometheus else "the metrics API")
-        await self._supervisor.keep(Plan("history", [], lambda: self._advisor))
+        plans = [Plan("history", [], lambda: self._advisor)]
+        if apply := self._settings.apply:
+            plans.append(Plan("apply", [], partial(self._build_apply, apply)))
+        await gather_or_cancel(map(self._supervisor.keep, plans))
+
+    def _build_apply(self, settings: ApplySettings) -> ApplyController:
+        self._applier = ApplyController(self._tools, settings, self._advisor, self._apply_metrics)
+        return self._applier
+
+    def _admission(self) -> Admission | None:
+        return self._applier.admission if self._applier else None
 
     def _build_vpa(self) -> vpa.VpaController:
         self._needs_advisor.set()

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -20,6 +21,10 @@ from plimsoll.model.live import LiveObject, TargetRef
 from plimsoll.model.owners import Ref
 from plimsoll.model.reading import read
 from plimsoll.model.units import abridged
+from plimsoll.plan.reasons import Finding as Obstacle
+from plimsoll.plan.reasons import Reason
+from plimsoll.plan.rollout.brief import Brief, Options
+from plimsoll.plan.rollout.target import Target as Goals
 from plimsoll.runtime.work_queue import WorkQueue
 from plimsoll.sizing.tracking.figures import Advice, Amounts, Control, Figures, advise, sizes_today
 from plimsoll.sizing.tracking.findings import Finding, cap_kills, low_confidence
@@ -50,7 +55,7 @@ class Publisher(ABC, Generic[Item]):
     def __init__(
         self, name: str, resource: ApiResource, shape: type[Item], tools: Tools, advisor: Advisor
     ) -> None:
-        self._resource, self._tools, self._advisor = resource, tools, advisor
+        self.resource, self._tools, self._advisor = resource, tools, advisor
         self._inventory, self._writer = advisor.inventory, tools.writer
         self._objects: dict[Key, Item] = {}
         self._by_target: dict[Ref, set[Key]] = defaultdict(set)
@@ -60,25 +65,56 @@ class Publisher(ABC, Generic[Item]):
         self.informers: list[Informer[Any]] = [
             Informer(tools.api, resource, partial(read, shape), self._note)
         ]
+        self._contested: set[Key] = set()
         self._inventory.listeners.append(self._wake_target)
+        advisor.publishers.append(self)
 
     @abstractmethod
     def _target_of(self, item: Item) -> TargetRef: ...
 
     @abstractmethod
-    def _conditions_of(self, item: Item) -> Sequence[StatusCondition]: ...
+    def conditions_of(self, item: Item) -> Sequence[StatusCondition]: ...
 
     @abstractmethod
     async def _reconcile(self, item: Item) -> float | None:
         """Returns the seconds after which to look again, if something other than a change calls for that."""
 
-    async def lead(self) -> None:
-        await self._inventory.watching.synced()
+    @abstractmethod
+    def brief_of(self, item: Item, options: Options) -> Brief | None:
+        """None if it asks us to change no pod."""
+
+    @property
+    def targets(self) -> Collection[Ref]:
+        return self._by_target.keys()
+
+    def aimed_at(self, ref: Ref) -> list[Item]:
+        return [self._objects[key] for key in self._by_target.get(ref, ())]
+
+    def advice_on(self, item: Item) -> Advice | None:
+        claim = self._claims.get(item.key)
+        return claim.advice.get(claim.workload) or None if claim else None
+
+    def _held(self, item: Item, brief: Brief | None, why: str | None = None) -> Brief | None:
+        """`why` someone else applies it, if they do."""
+        if item.key in self._contested:
+            why = why or "someone else is updating its status"
+        if brief and why:
+            return replace(brief, hold=Obstacle(Reason.RIVAL, f"{why}, so Plimsoll changes no pod"))
+        if brief and self._was_retargeted(item):
+            return replace(brief, target=Goals(), hold=Obstacle(Reason.NO_TARGET, "its target has changed"))
+        return brief
+
+    def wake_all(self) -> None:
         for key in self._objects:
             self._queue.add(key)
+
+    async def lead(self) -> None:
+        await self._inventory.watching.synced()
+        self.wake_all()
         await self._queue.run(_WORKERS)
 
     def close(self) -> None:
+        self._advisor.publishers.remove(self)
         self._inventory.listeners.remove(self._wake_target)
         for key in list(self._claims):
             self._give_up(key)
@@ -96,24 +132,37 @@ class Publisher(ABC, Generic[Item]):
             if item is None or item.metadata.uid != old.metadata.uid:
                 self._give_up(key)
                 self._statuses.forget(key)
+                self._contested.discard(key)
         if item:
             self._objects[key] = item
             self._by_target[ref := self._ref_of(item)].add(key)
             self._wake_target(ref)
+        self._wake_applier(old)
+        self._wake_applier(item)
 
     def _wake_target(self, ref: Ref) -> None:
         for key in self._by_target.get(ref, ()):
             self._queue.add(key)
 
+    def _wake_applier(self, item: Item | None) -> None:
+        if item and self._advisor.applier:
+            self._advisor.applier.wake(self._ref_of(item))
+
     async def _attempt(self, key: Key) -> float | None:
         if self._inventory.watching.problem():
             return _SECONDS_WHILE_STALE
         try:
-            return await self._visit(key)
+            again = await self._visit(key)
         except Contested as contest:
+            self._contested.add(key)
             if claim := self._claims.get(key):
                 claim.is_published = False
             return contest.seconds
+        else:
+            self._contested.discard(key)
+            return again
+        finally:
+            self._wake_applier(self._objects.get(key))
 
     async def _visit(self, key: Key) -> float | None:
         item = self._objects.get(key)
@@ -164,18 +213,19 @@ class Publisher(ABC, Generic[Item]):
         return Counsel(advice, [*low_confidence(advice), *cap_kills(record, advice, wish.memory_cap)])
 
     def _may_publish(self, mode: str) -> bool:
-        return mode == "Off" or self._tools.settings.publish_active
+        settings = self._tools.settings
+        return mode == "Off" or settings.publish_active or settings.apply is not None
 
     async def _withhold(self, item: Item, field: str, mode: str) -> StatusCondition:
         message = (
             f"{field} is {mode}, so whatever is published may be applied: "
-            "set it to Off, or start the operator with --publish-active"
+            "set it to Off, or start the operator with --apply or --publish-active"
         )
-        await self._writer.say(self._resource, item, "ModeNotOff", message, is_warning=False)
+        await self._writer.say(self.resource, item, "ModeNotOff", message, is_warning=False)
         return condition(Finding.PROVIDED, "ModeNotOff", message, holds=False)
 
     def _last_provided(self, item: Item) -> StatusCondition:
-        found = (each for each in self._conditions_of(item) if each.type == Finding.PROVIDED)
+        found = (each for each in self.conditions_of(item) if each.type == Finding.PROVIDED)
         return next(found, condition(Finding.PROVIDED, "", holds=False))
 
     def _subject(self, item: Item) -> str:
@@ -191,7 +241,7 @@ class Publisher(ABC, Generic[Item]):
         known = {each.name for spec in specs for each in spec.long_running}
         for name in sorted(set(named) - known - {"*", ""}) if known else ():
             message = f"a policy names the container {name}, but there are only {abridged(sorted(known))}"
-            await self._writer.say(self._resource, item, "UnknownContainer", message)
+            await self._writer.say(self.resource, item, "UnknownContainer", message)
 
     def _provided(self, item: Item, is_provided: bool, counsel: Counsel) -> StatusCondition:
         if is_provided:
@@ -216,5 +266,5 @@ class Publisher(ABC, Generic[Item]):
         """As events too, and again before those expire."""
         warnings = [each for each in conditions if each.type in _WARNINGS]
         for each in warnings:
-            await self._writer.say(self._resource, item, each.type, each.message)
+            await self._writer.say(self.resource, item, each.type, each.message)
         return RECHECK_SECONDS if warnings else None

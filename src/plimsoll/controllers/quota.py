@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -29,6 +29,7 @@ from plimsoll.quota.kinds import CoreQuota, NodeQuotaConfig, Status, Subnamespac
 from plimsoll.quota.outlook import Finding, Outlook, Reason
 from plimsoll.quota.review import review
 from plimsoll.quota.writes import Write, Writes, outcome
+from plimsoll.runtime.own_writes import OwnWrites
 from plimsoll.runtime.watching import Informers
 from plimsoll.runtime.work_queue import FIRST_RETRY, WorkQueue
 from plimsoll.transport import gather_or_cancel
@@ -48,8 +49,7 @@ class QuotaController:
         self.estate = Estate()
         self.estate.has_hns = has_hns
         self._queue = WorkQueue("quota", self._reconcile, self._errors.inc)
-        # Our own writes enter the estate at once, so a watch may yet bring versions that they replaced.
-        self._replaced: dict[Ref | Key, set[str]] = defaultdict(set)
+        self._own = OwnWrites()
         self._failures: Counter[Key] = Counter()
         self._use_timer: asyncio.TimerHandle | None = None
         kinds: list[tuple[ApiResource, type[CoreQuota | Subnamespace]]] = [(CORE_QUOTAS, CoreQuota)]
@@ -81,18 +81,12 @@ class QuotaController:
         for key in self.estate.configs:
             self._queue.add(key)
 
-    def _is_news(self, name: Ref | Key, version: str | None) -> bool:
-        if version in self._replaced.get(name, ()):
-            return False
-        self._replaced.pop(name, None)
-        return True
-
     def _note_node(self, key: Key, node: object) -> None:
         if self.estate.set_node(key[1], node if isinstance(node, Node) else None):
             self._wake_all()
 
     def _note_config(self, key: Key, config: NodeQuotaConfig | None) -> None:
-        if self._is_news(key, config.metadata.resource_version if config else None):
+        if self._own.is_news(key, config.metadata.resource_version if config else None):
             claims = self.estate.claims.get(key)
             self.estate.set_config(key, config)
             self._queue.add(key)
@@ -101,7 +95,7 @@ class QuotaController:
 
     def _note_quota(self, kind: str, key: Key, item: CoreQuota | Subnamespace | None) -> None:
         ref, new = Ref(key[0], kind, key[1]), Quota.of(item) if item else None
-        if not self._is_news(ref, new.version if new else None):
+        if not self._own.is_news(ref, new.version if new else None):
             return
         old = self.estate.quotas.pop(ref, None)
         if new:
@@ -164,7 +158,7 @@ class QuotaController:
         version = await self._writer.patch_status(CONFIGS, config, changes)
         saved = replace(config, status=new, metadata=replace(config.metadata, resource_version=version))
         if self.estate.configs.get(config.key) == config:
-            self._replaced[config.key].add(config.metadata.resource_version)
+            self._own.replaced(config.key, config.metadata.resource_version)
             self.estate.configs[config.key] = saved
         return saved
 
@@ -187,7 +181,7 @@ class QuotaController:
         _log.info("quota: changed %s", write)
         known = self.estate.quotas.get(ref)
         if known and known.version == before:
-            self._replaced[ref].add(before)
+            self._own.replaced(ref, before)
             self.estate.quotas[ref] = known._replace(hard=known.hard | write.changes, version=versions[ref])
         elif before is None and not known:
             self.estate.quotas[ref] = Quota(write.changes, {}, versions[ref])

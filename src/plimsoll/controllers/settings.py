@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from plimsoll.collect.source import PrometheusSource
 from plimsoll.model.units import Resource
+from plimsoll.plan.rollout.budget import Allowance
+from plimsoll.plan.windows import Window
 from plimsoll.runtime.address import Address
 from plimsoll.sizing.risk import Risk
 
@@ -14,6 +16,15 @@ class WebhookSettings(NamedTuple):
     address: Address
     certificate: Path
     key: Path
+
+
+class ApplySettings(NamedTuple):
+    soak: int
+    budget: Allowance
+    hourly_budget: Allowance
+    windows: list[Window]
+    is_dry_run: bool
+    asks_server: bool  # in a dry run
 
 
 @dataclass(frozen=True)
@@ -27,6 +38,7 @@ class Settings:
     risks: dict[Resource, Risk]
     prometheus: PrometheusSource | None
     webhooks: WebhookSettings | None
+    apply: ApplySettings | None = None
 
     @property
     def recommender_names(self) -> set[str]:

@@ -11,6 +11,9 @@ from plimsoll.kube.client import ApiResource
 from plimsoll.kube.events import RECHECK_SECONDS
 from plimsoll.model.conditions import StatusCondition, condition, settled
 from plimsoll.model.live import TargetRef
+from plimsoll.model.units import MINUTE
+from plimsoll.plan.rollout.brief import Brief, Options
+from plimsoll.plan.rollout.vpa import brief_of
 from plimsoll.sizing.tracking.findings import Finding
 from plimsoll.sizing.vpa import status
 from plimsoll.sizing.vpa.kinds import Recommendation, Status, VerticalAutoscaler
@@ -26,10 +29,25 @@ class VpaController(Publisher[VerticalAutoscaler]):
     def _target_of(self, item: VerticalAutoscaler) -> TargetRef:
         return item.spec.target_ref or TargetRef()
 
-    def _conditions_of(self, item: VerticalAutoscaler) -> Sequence[StatusCondition]:
+    def conditions_of(self, item: VerticalAutoscaler) -> Sequence[StatusCondition]:
         return item.status.conditions
 
+    def brief_of(self, item: VerticalAutoscaler, options: Options) -> Brief | None:
+        is_ours = not item.recommenders.isdisjoint(self._tools.settings.recommender_names)
+        return self._held(item, brief_of(item, options), self._rival) if is_ours else None
+
+    @property
+    def _rival(self) -> str | None:
+        return self._advisor.applier.rival if self._advisor.applier else None
+
+    def _may_publish(self, mode: str) -> bool:
+        """Upstream's updater would apply it with none of our checks."""
+        is_asked_for = mode == "Off" or self._tools.settings.publish_active
+        return is_asked_for or (super()._may_publish(mode) and not self._rival)
+
     async def _reconcile(self, item: VerticalAutoscaler) -> float | None:
+        if self._tools.settings.apply and not (self._advisor.applier and self._advisor.applier.is_ready):
+            return RECHECK_SECONDS
         if item.recommenders.isdisjoint(self._tools.settings.recommender_names):
             self._give_up(item.key)
             # No longer ours, but advice that we left behind must not be applied unasked.
@@ -52,7 +70,9 @@ class VpaController(Publisher[VerticalAutoscaler]):
         if item.status.recommendation and not self._holds_our_advice(item):
             await self._report(item, refusals)
             return RECHECK_SECONDS
-        return await self._publish(item, None, [withheld, *refusals])
+        again = await self._publish(item, None, [withheld, *refusals])
+        # Nothing tells when a rival's Lease has run out.
+        return MINUTE if self._rival else again
 
     async def _counsel(self, item: VerticalAutoscaler) -> Counsel | None:
         if invalid := list(faults(item)):

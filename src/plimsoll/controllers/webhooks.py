@@ -1,18 +1,22 @@
-"""The validating webhook. It answers on every replica, from memory."""
+"""The validating and the mutating webhook. They answer on every replica, from memory."""
 
 import asyncio
 import logging
 import ssl
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import msgspec
 from aiohttp import web
+from msgspec.structs import replace
 
+from plimsoll.controllers.apply.admission import Admission
 from plimsoll.controllers.judges import Judges
 from plimsoll.controllers.settings import WebhookSettings
 from plimsoll.errors import PlimsollError
+from plimsoll.model.live import Annotations
 from plimsoll.model.slim import Slim
-from plimsoll.quota.kinds import Annotations
 from plimsoll.runtime.service import listen
 
 # Two objects, each of the largest size that the API server takes.
@@ -28,6 +32,9 @@ class _Request(Slim, frozen=True):
 
     uid: str
     kind: Kind
+    namespace: str = ""
+    operation: str = ""
+    dry_run: bool = False
     object: msgspec.Raw = _NULL
     old_object: msgspec.Raw = _NULL
 
@@ -43,6 +50,9 @@ class _Judged(Slim, frozen=True):
 
     metadata: Metadata = Metadata()
     spec: Any = None
+
+    def as_judged(self) -> object:
+        return self.spec, self.metadata.owner_references, replace(self.metadata.annotations, paused="")
 
 
 class Certificate:
@@ -83,13 +93,21 @@ class Certificate:
 
 
 class Webhooks:
-    def __init__(self, settings: WebhookSettings, judges: Judges) -> None:
+    def __init__(
+        self, settings: WebhookSettings, judges: Judges, admission: Callable[[], Admission | None]
+    ) -> None:
+        self._admission = admission
         self._address, self._certificate, self._judges = settings.address, Certificate(settings), judges
         self.is_listening = False
 
     async def run(self) -> None:
         application = web.Application(client_max_size=_LARGEST_REVIEW)
-        application.add_routes([web.post("/validate", self._validate)])
+        application.add_routes(
+            [
+                web.post("/validate", partial(_answer, self._validate)),
+                web.post("/mutate", partial(_answer, self._mutate)),
+            ]
+        )
         runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
         await runner.setup()
         try:
@@ -99,18 +117,42 @@ class Webhooks:
         finally:
             await runner.cleanup()
 
-    async def _validate(self, request: web.Request) -> web.Response:
+    def _validate(self, asked: _Request) -> dict[str, object]:
+        new, old = (
+            msgspec.json.decode(each, type=_Judged | None) for each in (asked.object, asked.old_object)
+        )
+        # An object that was invalid before the webhook came can still lose a finalizer, or be paused.
+        if (
+            new
+            and new.as_judged() != (old and old.as_judged())
+            and (found := self._judges.faults(asked.kind.kind, asked.object))
+        ):
+            return {
+                "allowed": False,
+                "status": {"code": 422, "reason": "Invalid", "message": "; ".join(found)},
+            }
+        return {}
+
+    def _mutate(self, asked: _Request) -> dict[str, object]:
+        """Whatever goes wrong, the pod is created as it is."""
+        admission = self._admission()
+        if admission is None or (asked.kind.kind, asked.operation) != ("Pod", "CREATE"):
+            return {}
         try:
-            asked = msgspec.json.decode(await request.read(), type=_Review).request
-            new, old = (
-                msgspec.json.decode(each, type=_Judged | None) for each in (asked.object, asked.old_object)
+            patch = admission.patch(asked.object, asked.namespace, is_dry_run=asked.dry_run)
+        except Exception as error:
+            _log.warning(
+                "a new pod keeps its size: %s", error, exc_info=not isinstance(error, msgspec.DecodeError)
             )
-            # An object that was invalid before the webhook came can still lose a finalizer or gain a label.
-            found = self._judges.faults(asked.kind.kind, asked.object) if new and new != old else []
-        except (msgspec.DecodeError, UnicodeError, RecursionError):
-            return web.Response(status=400, text="this is not an AdmissionReview\n")
-        response: dict[str, object] = {"uid": asked.uid, "allowed": not found}
-        if found:
-            response["status"] = {"code": 422, "reason": "Invalid", "message": "; ".join(found)}
-        review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
-        return web.Response(body=msgspec.json.encode(review), content_type="application/json")
+            return {}
+        return {"patchType": "JSONPatch", "patch": msgspec.json.encode(patch, enc_hook=str)} if patch else {}
+
+
+async def _answer(decide: Callable[[_Request], dict[str, object]], request: web.Request) -> web.Response:
+    try:
+        asked = msgspec.json.decode(await request.read(), type=_Review).request
+        response = {"uid": asked.uid, "allowed": True} | decide(asked)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return web.Response(status=400, text="this is not an AdmissionReview\n")
+    review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
+    return web.Response(body=msgspec.json.encode(review), content_type="application/json")

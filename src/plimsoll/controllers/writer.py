@@ -10,6 +10,8 @@ from plimsoll.kube.client import ApiClient, ApiResource
 from plimsoll.kube.events import Events, Subject
 from plimsoll.model.live import LiveObject
 
+_PODS = ApiResource("v1", "pods", "Pod")
+
 
 class Writer:
     def __init__(self, api: ApiClient, is_leader: Callable[[], bool], writes: Counter) -> None:
@@ -35,6 +37,19 @@ class Writer:
     async def delete(self, resource: ApiResource, key: tuple[str, str], version: str) -> None:
         self._begin(resource)
         await self._api.delete(resource, *key, version)
+
+    async def resize(
+        self, key: tuple[str, str], version: str, spec: dict[str, Any], *, is_dry_run: bool
+    ) -> None:
+        self._begin(_PODS)
+        changes = {"metadata": {"resourceVersion": version}, "spec": spec}
+        await self._api.patch(
+            _PODS, key[0], f"{key[1]}/resize", changes, is_strategic=True, is_dry_run=is_dry_run
+        )
+
+    async def evict(self, key: tuple[str, str], uid: str, *, is_dry_run: bool) -> None:
+        self._begin(_PODS)
+        await self._api.evict(*key, uid, is_dry_run=is_dry_run)
 
     async def say(
         self, resource: ApiResource, item: LiveObject, reason: str, message: str, *, is_warning: bool = True

@@ -4,42 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from msgspec import field as renamed
-
 from plimsoll.guard.metrics import CGROUP_LABELS, Cgroup
-from plimsoll.model.objects import ContainerState, ContainerStatus, Metadata, Pod, PodStatus, Quantities, Time
+from plimsoll.model.live_pod import LivePod
+from plimsoll.model.objects import Quantities
 from plimsoll.model.pods import resources_in_force
-from plimsoll.model.slim import Present, Slim
 from plimsoll.model.units import Resource
 
 ELASTIC = {Resource.CPU: "gocrane.io/cpu", Resource.MEMORY: "gocrane.io/memory"}
 _SYSTEM_CRITICAL = 2_000_000_000
-
-
-class NodePod(Pod, frozen=True):
-    class Meta(Metadata, frozen=True):
-        class Annotations(Slim, frozen=True):
-            mirror: str | None = renamed(default=None, name="kubernetes.io/config.mirror")
-            source: str = renamed(default="api", name="kubernetes.io/config.source")
-
-        uid: str = ""
-        annotations: Annotations = Annotations()
-
-    class Status(PodStatus, frozen=True):
-        class Container(ContainerStatus, frozen=True):
-            class State(ContainerState, frozen=True):
-                waiting: Present | None = None
-
-            container_id: str = renamed(default="", name="containerID")
-            state: State = State()
-
-        qos_class: str = ""
-        start_time: Time | None = None
-        container_statuses: tuple[Container, ...] = ()
-        init_container_statuses: tuple[Container, ...] = ()
-
-    metadata: Meta
-    status: Status = Status()
 
 
 class Box(NamedTuple):
@@ -84,10 +56,10 @@ class Resident:
         return dict(zip(CGROUP_LABELS, values, strict=True))
 
 
-def resident_of(pod: NodePod) -> Resident | None:
+def resident_of(pod: LivePod) -> Resident | None:
     """None if it has finished, or is static: a mirror pod's UID is not its cgroup's."""
     meta, status = pod.metadata, pod.status
-    if pod.finished or meta.annotations.mirror is not None or meta.annotations.source != "api":
+    if pod.finished or pod.is_static:
         return None
     stated = {each.name: each.resources for each in pod.spec.init_containers + pod.spec.containers}
     sizes = stated | resources_in_force(pod)
@@ -99,7 +71,7 @@ def resident_of(pod: NodePod) -> Resident | None:
             _millicores(sizes[each.name].limits),
             frozenset(r for r, name in ELASTIC.items() if stated[each.name].defaulted_requests.get(name)),
         )
-        for each in status.container_statuses + status.init_container_statuses
+        for each in pod.statuses
         if each.container_id and each.name in sizes and not (each.state.terminated or each.state.waiting)
     )
 

@@ -17,6 +17,7 @@ PAGE_SIZE = 500
 _CONCURRENCY = 4
 _LIST_ATTEMPTS = 3
 _JSON = "application/json"
+_DRY_RUN = [("dryRun", "All")]
 
 Item = TypeVar("Item")
 
@@ -33,12 +34,19 @@ class Conflict(PlimsollError):
     """The object already exists, or has changed since the version that a patch names."""
 
 
+class Invalid(PlimsollError):
+    pass
+
+
 class Refused(PlimsollError):
     """The API server will not evict a pod, as when a disruption budget forbids it."""
 
 
 class Expired(PlimsollError):
     """The version that a list or watch goes on from is no longer kept."""
+
+
+_ERRORS = {400: Invalid, 403: Forbidden, 404: NotFound, 409: Conflict, 410: Expired, 422: Invalid}
 
 
 class ApiResource(NamedTuple):
@@ -181,16 +189,21 @@ class ApiClient:
         changes: dict[str, Any],
         *,
         is_strategic: bool = False,
+        is_dry_run: bool = False,
     ) -> str:
         """A merge patch, and the new version. With `metadata.resourceVersion`, it applies only to that."""
         media_type = f"application/{'strategic-' * is_strategic}merge-patch+json"
-        return await self._write("PATCH", f"{resource.path(namespace)}/{name}", changes, media_type)
+        return await self._write(
+            "PATCH", f"{resource.path(namespace)}/{name}", changes, media_type, _DRY_RUN * is_dry_run
+        )
 
     async def delete(self, resource: ApiResource, namespace: str, name: str, version: str) -> None:
         options = {"preconditions": {"resourceVersion": version}}
         await self._write("DELETE", f"{resource.path(namespace)}/{name}", options)
 
-    async def evict(self, namespace: str, name: str, uid: str, grace: int | None = None) -> None:
+    async def evict(
+        self, namespace: str, name: str, uid: str, grace: int | None = None, *, is_dry_run: bool = False
+    ) -> None:
         """Only the pod of this UID, and never a namesake that has replaced it."""
         eviction = {
             "apiVersion": "policy/v1",
@@ -203,14 +216,25 @@ class ApiClient:
             Body("POST", _JSON, msgspec.json.encode(eviction)),
         )
         # Here 429 and 500 are answers about budgets, and not signs of overload.
-        reply = await self.request(path, body=body, retry_if=lambda _: False)
+        reply = await self.request(path, _DRY_RUN * is_dry_run, body=body, retry_if=lambda _: False)
         if reply.status not in (200, 201):
             error = self._failure(reply, path)
             raise error if reply.status in (401, 404, 502, 503, 504) else Refused(_message(reply))
 
-    async def _write(self, method: str, path: str, content: dict[str, Any], media_type: str = _JSON) -> str:
+    async def _write(
+        self, method: str, path: str, content: dict[str, Any], media_type: str = _JSON, query: Pairs = ()
+    ) -> str:
         body = Body(method, media_type, msgspec.json.encode(content, enc_hook=str))
-        return (await self._read(path, [("fieldManager", self.manager)], _Written, body)).metadata.version
+        return (
+            await self._read(path, [("fieldManager", self.manager), *query], _Written, body)
+        ).metadata.version
+
+    async def serves(self, api_version: str, name: str) -> bool:
+        """A resource or a subresource, such as `pods/resize`."""
+        return any(
+            each.name == name
+            for each in (await self._read(_group_path(api_version), (), _Discovery)).resources
+        )
 
     async def find_resource(self, api_version: str, kind: str) -> ApiResource:
         for entry in (await self._read(_group_path(api_version), (), _Discovery)).resources:
@@ -229,7 +253,7 @@ class ApiClient:
         label = self.server.label
         if reply.status == 401:
             return PlimsollError(f"{label} rejected the credential, which may have expired: log in again")
-        error = {403: Forbidden, 404: NotFound, 409: Conflict, 410: Expired}.get(reply.status, PlimsollError)
+        error = _ERRORS.get(reply.status, PlimsollError)
         return error(f"{label} answered HTTP {reply.status} for /{path}: {_message(reply)}")
 
 

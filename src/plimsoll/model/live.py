@@ -7,6 +7,8 @@ from msgspec import Meta, field
 from plimsoll.model.objects import Metadata, OwnerReference, Time
 from plimsoll.model.slim import Present, Slim
 
+PLAIN_ANNOTATION, PAUSED_ANNOTATION = "plimsoll.dev/resource-quota", "plimsoll.dev/paused"
+
 
 def described(text: str, *choices: str, **schema: Any) -> Meta:
     """For the generated CRD only. Reading stays lenient, since the installed CRD may be another."""
@@ -36,7 +38,18 @@ class Owner(OwnerReference, frozen=True):
     uid: str = ""
 
 
+class Annotations(Slim, frozen=True):
+    """Plimsoll's settings on other projects' kinds."""
+
+    plain_quota: str | None = field(default=None, name=PLAIN_ANNOTATION)
+    paused: str = field(default="", name=PAUSED_ANNOTATION)
+    window: str = field(default="", name="plimsoll.dev/window")
+    max_limits: str = field(default="", name="plimsoll.dev/max-limits")
+    hourly_cpu: str = field(default="", name="plimsoll.dev/hourly-cpu")
+
+
 class LiveMetadata(Metadata, frozen=True):
+    annotations: Annotations = Annotations()
     owner_references: tuple[Owner, ...] = ()
     uid: str = ""
     resource_version: str = ""

@@ -5,11 +5,9 @@ from typing import Annotated
 from msgspec import field
 
 from plimsoll.model.conditions import StatusCondition
-from plimsoll.model.live import LiveMetadata, LiveObject, described
+from plimsoll.model.live import LiveObject, described
 from plimsoll.model.objects import Quantities, Time
 from plimsoll.model.slim import Slim
-
-PLAIN_ANNOTATION = "plimsoll.dev/resource-quota"
 
 
 class Group(Slim, frozen=True):
@@ -56,18 +54,9 @@ class Status(Slim, frozen=True):
     conditions: tuple[StatusCondition, ...] = ()
 
 
-class Annotations(Slim, frozen=True):
-    plain_quota: str | None = field(default=None, name=PLAIN_ANNOTATION)
-
-
-class ConfigMetadata(LiveMetadata, frozen=True):
-    annotations: Annotations = Annotations()
-
-
 class NodeQuotaConfig(LiveObject, frozen=True):
     """Keeps quotas equal to what groups of nodes provide."""
 
-    metadata: ConfigMetadata
     spec: Spec = Spec()
     status: Status = Status()
 

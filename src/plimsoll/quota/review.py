@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 
+from plimsoll.model.live import PLAIN_ANNOTATION
 from plimsoll.model.owners import Ref
 from plimsoll.model.units import HOUR
 from plimsoll.quota import holds
@@ -10,7 +11,7 @@ from plimsoll.quota.amounts import Amounts, amounts_of, on_node, quota_key
 from plimsoll.quota.arithmetic import parse_claim, parse_multiplier, provision
 from plimsoll.quota.doubts import doubts
 from plimsoll.quota.estate import SUBNAMESPACE, Estate, named, own_quota, quota_of
-from plimsoll.quota.kinds import PLAIN_ANNOTATION, Group, NodeQuotaConfig
+from plimsoll.quota.kinds import Group, NodeQuotaConfig
 from plimsoll.quota.outlook import Finding, GroupOutlook, Outlook, Reason, RootOutlook
 from plimsoll.quota.validation import config_faults, group_faults, placed_groups
 

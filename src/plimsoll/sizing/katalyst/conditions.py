@@ -29,13 +29,20 @@ def illegal(message: str) -> StatusCondition:
 
 
 def progress(
-    autoscaler: KatalystAutoscaler, status: AutoscalerStatus, pods: Sequence[Pod], problems: Sequence[str]
+    autoscaler: KatalystAutoscaler,
+    status: AutoscalerStatus,
+    pods: Sequence[Pod],
+    problems: Sequence[str],
+    *,
+    applies: bool,
 ) -> Iterator[StatusCondition]:
     if problems:
         yield condition(_SKIPPED, "InvalidEntries", "; ".join(problems))
     has_targets = status.container_resources or status.pod_resources
     if autoscaler.spec.update_policy.pod_updating_strategy == "Recreate":
         yield illegal("spec.updatePolicy.podUpdatingStrategy is Recreate, which Katalyst does not support")
+    elif has_targets and applies and autoscaler.spec.update_policy.pod_updating_strategy != "Off":
+        yield condition(_UPDATED, "Updated", "the condition Applied says how far its pods have come")
     elif has_targets:
         yield condition(
             _UPDATED, "PublishOnly", "Plimsoll publishes targets, and changes no pod", holds=False

@@ -59,7 +59,7 @@ def status_for(autoscaler: KatalystAutoscaler, recommendations: Recommendations)
             for name, entry in entries.items()
         )
 
-    old_containers, old_pods = _entries(autoscaler.status)
+    old_containers, old_pods = status_entries(autoscaler.status)
     containers, pods = entries_of(recommendations, problems)
     for_pods = (
         PodResources(name, cropped(entries, old_pods.get(name, {}))) for name, entries in pods.items()
@@ -143,7 +143,7 @@ def _by_size(amounts: Quantities) -> tuple[object, ...]:
 
 def off_target(autoscaler: KatalystAutoscaler, status: AutoscalerStatus, pods: Sequence[Pod]) -> list[str]:
     """The matching pods that lack their targets. A pod's entry for a container replaces the shared one."""
-    shared, own = _entries(status)
+    shared, own = status_entries(status)
     if autoscaler.spec.update_policy.pod_apply_strategy == "Pod":
         shared = {}
 
@@ -184,14 +184,14 @@ def mirrored(status: AutoscalerStatus) -> Recommendations:
             for name, each in entries.items()
         )
 
-    containers, pods = _entries(status)
+    containers, pods = status_entries(status)
     return Recommendations(
         targets(containers),
         tuple(PodRecommendation(name, targets(entries)) for name, entries in pods.items()),
     )
 
 
-def _entries(
+def status_entries(
     status: AutoscalerStatus,
 ) -> tuple[dict[str, ContainerResources], dict[str, dict[str, ContainerResources]]]:
     pods = ((each.pod_name, each.container_recommendations) for each in status.pod_resources)

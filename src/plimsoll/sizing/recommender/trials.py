@@ -20,16 +20,22 @@ _HISTORY_FOR_A_TRIAL = 2 * DAY
 def advance(state: State, now: int) -> State:
     """Close every hour that has ended by `now`."""
     while (due := min(now - state.end, WINDOW) // HOUR) > 0:
-        since, is_due = state.end, state.waiting.times < state.end + due * HOUR
+        is_due = state.waiting.times < state.end + due * HOUR
         closing = state.waiting if is_due.all() else state.waiting[is_due]
-        hours = Hours.join([state.hours, digest(state.resource, closing, len(state), since, due)], axis=1)
-        state = replace(state, waiting=state.waiting[~is_due])
-        for hour in range(1, due + 1):
-            is_step = (since + hour * HOUR - state.origin) % state.step == 0
-            if is_step or hour == due:
-                state = replace(state, end=since + hour * HOUR, hours=hours[:, hour : hour + HOURS])
-            if is_step:
-                state = _with_new_trials(_scored(state))
+        closed = digest(state.resource, closing, len(state), state.end, due)
+        state = through(replace(state, waiting=state.waiting[~is_due]), closed)
+    return state
+
+
+def through(state: State, closed: Hours) -> State:
+    """With the hours that follow its end, and their trials."""
+    since, due, hours = state.end, closed.counts.shape[1], Hours.join([state.hours, closed], axis=1)
+    for hour in range(1, due + 1):
+        is_step = (since + hour * HOUR - state.origin) % state.step == 0
+        if is_step or hour == due:
+            state = replace(state, end=since + hour * HOUR, hours=hours[:, hour : hour + HOURS])
+        if is_step:
+            state = _with_new_trials(_scored(state))
     return state
 
 

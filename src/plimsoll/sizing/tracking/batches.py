@@ -29,11 +29,11 @@ def close_hours(records: Sequence[Record], until: int) -> None:
     """`until` is on the hour."""
     behind = [record for record in records if record.end < until]
     for tracks in _alike(track for record in behind for track in record.tracks.values()):
-        state = advance(_stacked(tracks), until)
+        state = advance(stacked(tracks), until)
         waiting = state.waiting
         cuts = waiting.rows.searchsorted(np.arange(len(tracks) + 1)).tolist()
         for row, (track, (first, last)) in enumerate(zip(tracks, pairwise(cuts), strict=True)):
-            track.state = _row(state, row, track.state.waiting)
+            track.state = row_of(state, row, track.state.waiting)
             track.times = array("I", waiting.times[first:last].tobytes())
             track.values = array("d", waiting.values[first:last].astype(np.float64).tobytes())
     for record in behind:
@@ -47,7 +47,7 @@ def calibrations(records: Iterable[Record], blanks: Blanks) -> dict[Resource, Ca
     for record in records:
         for track in record.tracks.values():
             states[track.state.resource].append(track.state)
-    return {resource: calibrate(_with_tallies(blanks[resource], each)) for resource, each in states.items()}
+    return {resource: calibrate(with_tallies(blanks[resource], each)) for resource, each in states.items()}
 
 
 def estimate(
@@ -61,8 +61,8 @@ def estimate(
         if track.estimate is None or track.decided_for != record.end
     }
     for tracks in _alike(due):
-        closed, resource = _stacked(tracks), tracks[0].state.resource
-        state = _with_open_hours(closed, now)
+        closed, resource = stacked(tracks), tracks[0].state.resource
+        state = with_open_hours(closed, now)
         held = np.array([track.wanted for track in tracks])
         requests = decide(state, held, prices[resource]).requests.tolist()
         tops = AMOUNTS[resource][state.hours.levels[:, :, -1]]
@@ -93,22 +93,25 @@ def _alike(tracks: Iterable[Track]) -> Iterator[list[Track]]:
     yield from groups.values()
 
 
-def _stacked(tracks: Sequence[Track]) -> State:
-    states = [track.state for track in tracks]
+def stacked(tracks: Sequence[Track]) -> State:
     tail = Samples(
         np.arange(len(tracks), dtype=np.int32).repeat([len(track.times) for track in tracks]),
         np.frombuffer(b"".join(track.times for track in tracks), np.uint32),
         np.frombuffer(b"".join(track.values for track in tracks), np.float64),
     )
+    return replace(joined([track.state for track in tracks]), waiting=tail)
+
+
+def joined(states: Sequence[State]) -> State:
+    """Of states that have the same end, and nothing waiting."""
     return replace(
-        _with_tallies(states[0], states),
+        with_tallies(states[0], states),
         hours=Hours.join([state.hours for state in states], axis=0),
         trials=np.concatenate([state.trials for state in states]),
-        waiting=tail,
     )
 
 
-def _with_tallies(like: State, states: Sequence[State]) -> State:
+def with_tallies(like: State, states: Sequence[State]) -> State:
     return replace(
         like,
         exceeded=np.concatenate([state.exceeded for state in states]),
@@ -117,7 +120,7 @@ def _with_tallies(like: State, states: Sequence[State]) -> State:
     )
 
 
-def _row(state: State, row: int, waiting: Samples) -> State:
+def row_of(state: State, row: int, waiting: Samples) -> State:
     # A list makes copies, where a view would keep the whole batch alive.
     rows = [row]
     return replace(
@@ -131,7 +134,7 @@ def _row(state: State, row: int, waiting: Samples) -> State:
     )
 
 
-def _with_open_hours(state: State, now: int) -> State:
+def with_open_hours(state: State, now: int) -> State:
     """As if the hour under way had ended, but without trials, so that a new workload need not wait."""
     count = min(max(now - state.end, 0) // HOUR + 1, HOURS)
     end = state.end + count * HOUR

@@ -1,0 +1,1 @@
+"""`operator --apply`: changing pods."""

@@ -1,0 +1,89 @@
+"""The mutating webhook's answer, from memory, on any replica."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from plimsoll.controllers.apply.briefing import Briefing
+from plimsoll.controllers.apply.reporting import ApplyMetrics
+from plimsoll.controllers.apply.shelf import Shelf
+from plimsoll.controllers.inventory import Inventory
+from plimsoll.model.live_pod import CANDIDATE_ANNOTATION, LivePod
+from plimsoll.model.objects import decode_quantity
+from plimsoll.model.owners import Ref
+from plimsoll.plan.check import Ground
+from plimsoll.plan.reasons import Finding, Reason
+from plimsoll.plan.rollout.brief import Brief
+from plimsoll.plan.rollout.creation import Newborn, size_at_creation, wants_canary
+from plimsoll.plan.sizes import sizes_of, with_sizes
+
+Patch = list[dict[str, Any]]
+
+# Long enough for the leader to see the canary and for that to be heard here. Its creation may yet fail.
+_SECONDS_BETWEEN_CANARIES = 10
+
+
+class _Outline(msgspec.Struct):
+    class Metadata(msgspec.Struct):
+        annotations: dict[str, str] | None = None
+
+    metadata: Metadata
+
+
+class Admission:
+    def __init__(
+        self,
+        inventory: Inventory,
+        briefing: Briefing,
+        shelf: Shelf,
+        ground: Ground,
+        wait_of: Callable[[Brief, float], Finding | None],
+        metrics: ApplyMetrics,
+    ) -> None:
+        self._inventory, self._briefing, self._shelf, self._ground = inventory, briefing, shelf, ground
+        self._wait_of, self._metrics = wait_of, metrics
+        self._canaries: dict[tuple[Ref, int], float] = {}
+
+    def patch(self, raw: msgspec.Raw, namespace: str, *, is_dry_run: bool) -> Patch:
+        pod = msgspec.json.decode(raw, type=LivePod, dec_hook=decode_quantity)
+        pod = replace(pod, metadata=replace(pod.metadata, namespace=namespace))
+        for ref in self._inventory.owners_of_new(pod):
+            brief = next((each.brief for each in self._briefing.askers(ref)), None)
+            record = self._shelf.get(ref).record
+            if not (brief and record and brief.sizes_new_pods) or (
+                brief.hold and brief.hold.reason is Reason.RIVAL
+            ):
+                continue
+            now, key = time.time(), (ref, record.rollout)
+            self._canaries = {each: until for each, until in self._canaries.items() if until > now}
+            is_waiting = bool(brief.hold or self._wait_of(brief, now))
+            is_canary = key not in self._canaries and wants_canary(record, brief, is_waiting=is_waiting)
+            newborn = size_at_creation(pod, record, brief, self._ground, is_canary=is_canary)
+            if is_canary and newborn.mark and not is_dry_run:
+                self._canaries[key] = now + _SECONDS_BETWEEN_CANARIES
+            self._metrics.changes["creation"] += not is_dry_run and newborn.size != sizes_of(pod.spec)
+            return [*_resources(pod, newborn), *_annotation(raw, newborn)]
+        return []
+
+
+def _resources(pod: LivePod, newborn: Newborn) -> Iterator[dict[str, Any]]:
+    """The API server has given each container `resources` by now. Its claims stay."""
+    spec = with_sizes(pod.spec, newborn.size)
+    for name, before, after in (
+        ("containers", pod.spec.containers, spec.containers),
+        ("initContainers", pod.spec.init_containers, spec.init_containers),
+    ):
+        for index, (old, new) in enumerate(zip(before, after, strict=True)):
+            for side in "requests", "limits":
+                if (amounts := getattr(new.resources, side)) != getattr(old.resources, side):
+                    yield {"op": "add", "path": f"/spec/{name}/{index}/resources/{side}", "value": amounts}
+
+
+def _annotation(raw: msgspec.Raw, newborn: Newborn) -> Iterator[dict[str, Any]]:
+    if newborn.mark:
+        others = msgspec.json.decode(raw, type=_Outline).metadata.annotations or {}
+        ours = {CANDIDATE_ANNOTATION: msgspec.json.encode(newborn.mark, enc_hook=str).decode()}
+        yield {"op": "add", "path": "/metadata/annotations", "value": others | ours}

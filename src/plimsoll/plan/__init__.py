@@ -1,0 +1,1 @@
+"""Whatever combines sizing, capacity, quotas and the guard."""

@@ -1,0 +1,142 @@
+"""Whether a pod may have a new size: against its node, its namespace's limits, and what it has used."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+import numpy as np
+from msgspec.structs import replace
+
+from plimsoll.capacity.board import eligible_nodes
+from plimsoll.capacity.components import Component
+from plimsoll.capacity.fit import fit_on_nodes
+from plimsoll.capacity.ledger import Ledger
+from plimsoll.model import limit_range, resource_quota
+from plimsoll.model.objects import Cluster, LimitRange, Pod, PodSpec, ResourceQuota
+from plimsoll.model.owners import ref_of
+from plimsoll.model.pods import effective_requests, held_requests, qos_class, units
+from plimsoll.model.resource_quota import Charge, charge_of
+from plimsoll.model.units import Resource, counted, show_units
+from plimsoll.plan.reasons import Finding, Reason
+from plimsoll.plan.sizes import Sizes, changes, in_force, with_sizes
+
+
+class How(Enum):
+    IN_PLACE = auto()
+    RECREATED = auto()
+    # It is not there yet, so it frees nothing. A node may be added for it.
+    CREATED = auto()
+
+
+@dataclass
+class Ground:
+    """The ledger holds each pod at the larger of its sizes, and so counts resizes that are under way."""
+
+    ledger: Ledger = field(default_factory=Ledger)
+    limit_ranges: dict[str, dict[str, LimitRange]] = field(default_factory=dict)  # by namespace and name
+    quotas: dict[str, dict[str, ResourceQuota]] = field(default_factory=dict)
+    hot_nodes: set[str] = field(default_factory=set)
+
+
+def check(pod: Pod, sizes: Sizes, how: How, ground: Ground, peaks: Mapping[str, float]) -> Finding | None:
+    """The first thing in the way. `peaks` are of memory, by container, and only for our own advice."""
+    spec, namespace = with_sizes(pod.spec, sizes), pod.metadata.namespace
+    old = [] if how is How.CREATED else [(charge_of(pod.spec, held_requests(pod)), 1)]
+    new = [(charge_of(spec, effective_requests(spec)), 1)]
+    return (
+        next(own_faults(pod, sizes, how, ground.hot_nodes, peaks), None)
+        or outside_ranges(spec, [*ground.limit_ranges.get(namespace, {}).values()])
+        or next(over_quota(namespace, old, new, ground), None)
+        or _lack_of_room(pod, spec, how, ground.ledger)
+    )
+
+
+def own_faults(
+    pod: Pod, sizes: Sizes, how: How, hot_nodes: Collection[str], peaks: Mapping[str, float]
+) -> Iterator[Finding]:
+    for name, size in sizes.items():
+        for resource, limit in size.limits.items():
+            if (request := size.requests.get(resource, limit)) > limit or not limit:
+                yield Finding(
+                    Reason.INVALID_SIZE, f"{name} would request {request} {resource} under a limit of {limit}"
+                )
+    if pod.spec.resources.defaulted_requests:
+        yield Finding(Reason.INVALID_SIZE, "it has pod-level resources, which Plimsoll does not size")
+    before, after = qos_class(pod.spec), qos_class(with_sizes(pod.spec, sizes))
+    if how is How.IN_PLACE and before is not after:
+        yield Finding(
+            Reason.QOS, f"its QoS class would change from {before} to {after}, which needs a new pod"
+        )
+    for change in (each for each in changes(in_force(pod), sizes) if each.is_lower):
+        peak = peaks.get(change.container, 0)
+        if change[1:3] == ("limits", Resource.MEMORY) and change.new and change.new.value < peak:
+            yield Finding(Reason.BELOW_PEAK, f"{change} is below its peak of {Resource.MEMORY.show(peak)}")
+        if pod.spec.node_name in hot_nodes:
+            yield Finding(Reason.NODE_IS_HOT, f"the guard has marked {pod.spec.node_name}, so {change} waits")
+
+
+def outside_ranges(spec: PodSpec, ranges: Sequence[LimitRange]) -> Finding | None:
+    found = limit_range.violations(limit_range.with_defaults(spec, ranges), ranges) if ranges else ()
+    return next((Finding(Reason.LIMIT_RANGE, each) for each in found), None)
+
+
+def over_quota(
+    namespace: str, old: Sequence[tuple[Charge, int]], new: Sequence[tuple[Charge, int]], ground: Ground
+) -> Iterator[Finding]:
+    for quota in ground.quotas.get(namespace, {}).values():
+        more = resource_quota.total(quota, new) - resource_quota.total(quota, old)
+        # Its status may not show our latest resize yet.
+        used = resource_quota.total(quota, ground.ledger.charges.get(namespace, {}).items())
+        used |= Counter({name: each.milli_value for name, each in quota.status.used.items()})
+        if (room := resource_quota.room(quota, used, more)) and not room.times:
+            yield Finding(Reason.QUOTA, room.message)
+
+
+def _lack_of_room(pod: Pod, spec: PodSpec, how: How, ledger: Ledger) -> Finding | None:
+    requests, held, node = effective_requests(spec), held_requests(pod), spec.node_name
+    wanted = {name: units(name, requests[name]) for name in Resource if name in requests}
+    more = {
+        name: amount - (units(name, held[name]) if name in held else 0) for name, amount in wanted.items()
+    }
+    shown = " and ".join(f"{show_units(name, amount)} {name.label}" for name, amount in wanted.items())
+    if how is How.CREATED:
+        if max(more.values(), default=0) <= 0 or _is_within_a_node(spec, wanted, ledger):
+            return None
+        return Finding(Reason.NO_ROOM, f"no node that it may run on is large enough for {shown}")
+
+    at_home = _lack_at_home(node, more, ledger, must_fit=how is How.RECREATED)
+    if how is How.IN_PLACE:
+        return Finding(Reason.NO_ROOM, at_home) if at_home else None
+    unbound = replace(spec, node_name="")
+    eligible = eligible_nodes(ledger.table, unbound)
+    if not at_home and eligible[ledger.table.positions[node]]:
+        return None
+    # Where a volume can follow it is not known.
+    if not any(each.needs_binding for each in spec.volumes):
+        if fit_on_nodes([Component(ref_of(pod), pod.metadata.labels, unbound)], Cluster(), ledger).count:
+            return None
+        return Finding(
+            Reason.NO_ROOM, f"none of {counted(eligible.sum(), 'eligible node')} has room for {shown}"
+        )
+    return Finding(Reason.NO_ROOM, f"it has a volume, and {at_home or f'{node} takes no new pod'}")
+
+
+def _lack_at_home(node: str, more: Mapping[Resource, int], ledger: Ledger, *, must_fit: bool) -> str | None:
+    """Shrinking in place needs no room, even on a node that is overfull."""
+    if (position := ledger.table.positions.get(node)) is None:
+        return f"its node {node} is not known" if node else "it is not on a node"
+    for name, amount in more.items():
+        if amount > (free := int(ledger.free(name)[position])) and (must_fit or amount > 0):
+            has, needs = (show_units(name, max(each, 0)) for each in (free, amount))
+            return f"{node} has {has} {name.label} free, and it needs {needs} more"
+    return None
+
+
+def _is_within_a_node(spec: PodSpec, wanted: Mapping[Resource, int], ledger: Ledger) -> bool:
+    nodes = (
+        ledger.table.nodes[at].status.allocatable for at in np.flatnonzero(eligible_nodes(ledger.table, spec))
+    )
+    return any(
+        all(name in has and units(name, has[name]) >= n for name, n in wanted.items()) for has in nodes
+    )

@@ -1,0 +1,192 @@
+"""Choosing the next pods to change, and seeing those changes through."""
+
+from msgspec.structs import replace
+
+from plimsoll.model.live_pod import LivePod
+from plimsoll.plan.check import How, check
+from plimsoll.plan.reasons import Finding, Reason
+from plimsoll.plan.rollout import symptoms
+from plimsoll.plan.rollout.disruption import Tolerance
+from plimsoll.plan.rollout.record import Departure, Trial
+from plimsoll.plan.rollout.scene import SECONDS_FOR_WEBHOOKS, Evict, Pass, Resize, Scene
+from plimsoll.plan.rollout.target import resized
+from plimsoll.plan.sizes import Sizes, changes, described, in_force, lowers, sizes_of
+
+# A new pod could have what one in place cannot.
+_FOR_EVICTION = Reason.NO_RESIZE, Reason.QOS, Reason.NO_ROOM
+
+
+class Advance:
+    def __init__(self, this: Pass, scene: Scene) -> None:
+        self._this, self._record, self._scene, self._brief = this, this.record, scene, scene.brief
+        self._tolerance = Tolerance(this.record, scene)
+
+    def _wanted(self, pod: LivePod) -> Sizes:
+        return resized(sizes_of(pod.spec), self._brief.target.goals(pod.metadata.name))
+
+    def due(self) -> list[LivePod]:
+        """Those that have an earlier candidate come first, then growth, then the larger difference."""
+        record, brief = self._record, self._brief
+
+        def is_due(uid: str, pod: LivePod) -> bool:
+            if not pod.active or pod.is_static or uid in record.departures or not brief.is_matched(pod):
+                return False
+            if (trial := record.trials.get(uid)) and trial.goals == brief.target.goals(trial.pod):
+                return False
+            is_off = self._wanted(pod) != sizes_of(pod.spec)
+            return is_off and (trial is not None or brief.is_due(pod, brief.target, self._scene.now))
+
+        def rank(pod: LivePod) -> tuple[bool, bool, bool, float, str]:
+            found = changes(in_force(pod), self._wanted(pod))
+            difference = sum(abs(float(c.new or 0) / float(c.old) - 1) if c.old else 1 for c in found)
+            only_shrinks, meta = all(each.is_lower for each in found), pod.metadata
+            return meta.uid not in record.trials, only_shrinks, pod.is_available, -difference, meta.name
+
+        return sorted((pod for uid, pod in self._scene.pods.items() if is_due(uid, pod)), key=rank)
+
+    def begin(self, due: list[LivePod]) -> None:
+        """With the first that may. The ledger has to hear of it before another is checked."""
+        if due and self._scene.allowance <= 0:
+            self._this.findings.extend(filter(None, [self._scene.when_spent]))
+            return
+        for pod in due:
+            size = self._wanted(pod)
+            obstacle = self._try_in_place(pod, size) if self._brief.method.resizes else None
+            if not self._brief.method.resizes or (
+                obstacle and obstacle.reason in _FOR_EVICTION and self._brief.method.evicts
+            ):
+                if obstacle and obstacle.reason is Reason.NO_RESIZE:
+                    self._this.news.append(obstacle)
+                obstacle = self._try_eviction(pod, size)
+            if obstacle is None:
+                self._this.changes = 1
+                return
+            self._note(pod, obstacle)
+            if obstacle.reason is Reason.TOLERANCE:
+                return
+
+    def _note(self, pod: LivePod, obstacle: Finding) -> None:
+        is_own = obstacle.reason not in (
+            Reason.TOLERANCE,
+            Reason.MIN_REPLICAS,
+            Reason.NO_RESIZE,
+            Reason.NO_WEBHOOK,
+        )
+        self._this.findings.append(
+            obstacle._replace(message=f"{pod.metadata.name}: {obstacle.message}") if is_own else obstacle
+        )
+
+    def _against_in_place(self, pod: LivePod, size: Sizes) -> Finding | None:
+        scene = self._scene
+        if not scene.has_resize:
+            return Finding(
+                Reason.NO_RESIZE, "the cluster has no pods/resize, which came with Kubernetes 1.33"
+            )
+        if not pod.spec.node_name or (lowers(in_force(pod), size) and not pod.is_available):
+            return Finding(Reason.NOT_READY, "it is not ready, so harm could not be told")
+        restarts = bool(symptoms.restarting(pod, size, self._brief.target.goals(pod.metadata.name)))
+        return (
+            check(pod, size, How.IN_PLACE, scene.ground, self._brief.peaks)
+            or (self._tolerance.too_few() if restarts else None)
+            or self._tolerance.lack(pod, takes_it_down=restarts)
+        )
+
+    def _try_in_place(self, pod: LivePod, size: Sizes) -> Finding | None:
+        late = symptoms.delay(pod, 0)
+        if late and late.finding.reason is Reason.INFEASIBLE and not lowers(sizes_of(pod.spec), size):
+            return late.finding
+        if obstacle := self._against_in_place(pod, size):
+            return obstacle
+        name, earlier = pod.metadata.name, self._record.trials.get(pod.metadata.uid)
+        goals, good = self._brief.target.goals(name), earlier.good if earlier else in_force(pod)
+        restarts = symptoms.restarting(pod, size, goals)
+        runs, is_starting = symptoms.runs_of(pod, restarts), bool(restarts) or not pod.is_available
+        trial = self._record.trials[pod.metadata.uid] = Trial(
+            name, goals, good, size, self._scene.now, runs, is_starting
+        )
+        self._this.actions.append(_resize(pod, trial))
+        self._tell(f"resizing {name}: {described(in_force(pod), size)}")
+        return None
+
+    def _against_eviction(self, pod: LivePod, size: Sizes) -> Finding | None:
+        if not self._scene.has_webhook:
+            return Finding(
+                Reason.NO_WEBHOOK, "a new pod gets its size from the webhook, which has no certificate"
+            )
+        if not self._brief.may_evict(pod, self._brief.target):
+            return Finding(
+                Reason.REQUIREMENTS, f"evictionRequirements exclude {described(in_force(pod), size)}"
+            )
+        return (
+            self._tolerance.too_few()
+            or self._tolerance.lack(pod, takes_it_down=True)
+            or check(pod, size, How.RECREATED, self._scene.ground, self._brief.peaks)
+        )
+
+    def _try_eviction(self, pod: LivePod, size: Sizes) -> Finding | None:
+        if obstacle := self._against_eviction(pod, size):
+            return obstacle
+        pods, now = self._scene.pods, self._scene.now
+        newest = max(each.created for each in pods.values())
+        fellows = tuple(uid for uid, each in pods.items() if each.created == newest)
+        self._record.departures[pod.metadata.uid] = Departure(pod.metadata.name, now, newest, fellows)
+        self._tolerance.take(pod)
+        self._this.wake_at.append(now + SECONDS_FOR_WEBHOOKS)
+        self._tell(f"evicting {pod.metadata.name}: {described(in_force(pod), size)}")
+        return None
+
+    def _tell(self, message: str) -> None:
+        self._this.news.append(
+            Finding(Reason.SPREADING if self._record.is_proved else Reason.CANARY, message)
+        )
+
+    def carry_on(self, may_act: bool) -> None:
+        """What was recorded and not yet done is checked again, and dropped if it may no longer be done."""
+        record, scene = self._record, self._scene
+        for uid, trial in list(record.trials.items()):
+            if uid not in record.departures:
+                self._carry_on_trial(
+                    scene.pods[uid], trial, may_act and trial.goals == self._brief.target.goals(trial.pod)
+                )
+        for uid, departure in list(record.departures.items()):
+            if departure.gone_at is not None:
+                continue
+            pod = scene.pods[uid]
+            obstacle = self._against_eviction(pod, self._wanted(pod)) if may_act else None
+            if obstacle or not may_act or not self._brief.method.evicts or self._wanted(pod) == in_force(pod):
+                del record.departures[uid]
+                continue
+            if departure.refusal:
+                self._note(pod, Finding(Reason.REFUSED, departure.refusal.message))
+            if scene.now < departure.asked_at + SECONDS_FOR_WEBHOOKS:
+                self._this.wake_at.append(departure.asked_at + SECONDS_FOR_WEBHOOKS)
+            elif scene.may_retry(departure.refusal):
+                self._this.actions.append(Evict(pod))
+
+    def _carry_on_trial(self, pod: LivePod, trial: Trial, may_act: bool) -> None:
+        scene, late = self._scene, symptoms.delay(pod, trial.asked_at) if trial.is_sent else None
+        if trial.refusal:
+            late = symptoms.Delay(Finding(Reason.REFUSED, f"{trial.pod}: {trial.refusal.message}"), 0)
+        if late and late.finding.reason is not Reason.SPREADING:
+            self._this.findings.append(late.finding)
+        if late and may_act and self._brief.method.evicts:
+            self._this.wake_at.append(late.hopeless_at)
+            if scene.now >= late.hopeless_at:
+                if (obstacle := self._try_eviction(pod, trial.size)) is None:
+                    return
+                self._note(pod, obstacle)
+        if trial.is_sent:
+            return
+        if may_act and self._brief.method.resizes and not self._against_in_place(pod, trial.size):
+            self._this.actions += [_resize(pod, trial)] if scene.may_retry(trial.refusal) else []
+        elif in_force(pod) == trial.good:
+            del self._record.trials[pod.metadata.uid]
+        else:
+            # It still has an earlier candidate, from which it may have to go back.
+            self._record.trials[pod.metadata.uid] = replace(
+                trial, goals={}, size=sizes_of(pod.spec), is_sent=True
+            )
+
+
+def _resize(pod: LivePod, trial: Trial) -> Resize:
+    return Resize(pod, trial.size, frozenset(name for name, goal in trial.goals.items() if goal.restarts))

@@ -1,0 +1,67 @@
+"""A KatalystVerticalPodAutoscaler as a brief."""
+
+from collections.abc import Mapping
+from functools import partial
+
+from plimsoll.model.units import Resource
+from plimsoll.plan.reasons import Finding, Reason
+from plimsoll.plan.rollout.brief import Brief, Method, Options
+from plimsoll.plan.rollout.target import Goal, Goals, Target
+from plimsoll.sizing.katalyst import operations
+from plimsoll.sizing.katalyst.kinds import (
+    AutoscalerStatus,
+    ContainerPolicy,
+    ContainerResources,
+    KatalystAutoscaler,
+    Side,
+)
+
+OPT_IN = "vpa.katalyst.kubewharf.io/enable"
+
+
+def brief_of(
+    item: KatalystAutoscaler,
+    status: AutoscalerStatus,
+    options: Options,
+    *,
+    is_opted_in: bool,
+    is_our_advice: bool,
+) -> Brief | None:
+    """None if it is off, or asks for Recreate, which Katalyst refuses."""
+    update = item.spec.update_policy
+    if update.pod_updating_strategy not in ("Inplace", "BestEffortInplace"):
+        return None
+
+    def policy(name: str) -> ContainerPolicy:
+        return item.policy_of(name) or ContainerPolicy()
+
+    def goals(entries: Mapping[str, ContainerResources]) -> Goals:
+        return {
+            name: Goal(
+                (each.requests or Side()).target,
+                (each.limits or Side()).target,
+                ceilings=options.ceilings,
+                restarts=policy(name).resource_resize_policy == "Restart",
+            )
+            for name, each in entries.items()
+        }
+
+    shared, by_pod = operations.status_entries(status)
+    target = Target(
+        {} if update.pod_apply_strategy == "Pod" else goals(shared),
+        {pod: goals(own) for pod, own in by_pod.items()},
+    )
+    workload = f"{item.spec.target_ref.kind} {item.spec.target_ref.name}"
+    return Brief(
+        Method.IN_PLACE,
+        target.only(lambda _, resource: resource in tuple(Resource)),
+        options,
+        None
+        if is_opted_in
+        else Finding(Reason.NOT_OPTED_IN, f'{workload} lacks the annotation {OPT_IN}: "true"'),
+        is_our_advice=is_our_advice,
+        is_matched=partial(operations.is_matched, item),
+        sizes_new_pods=is_opted_in and not update.pod_matching_strategy.endswith("ForHistoricalPod"),
+        may_change_class=False,
+        bounds=lambda name: (policy(name).min_allowed, policy(name).max_allowed),
+    )

@@ -1,0 +1,62 @@
+"""What one pass over a rollout is given, and what it comes to."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from plimsoll.model.live_pod import LivePod
+from plimsoll.plan.check import Ground
+from plimsoll.plan.reasons import Finding
+from plimsoll.plan.rollout.brief import Brief
+from plimsoll.plan.rollout.record import Record, Refusal
+from plimsoll.plan.sizes import Sizes
+
+# Before an eviction, so that every replica's webhook has heard which size the replacement gets.
+SECONDS_FOR_WEBHOOKS = 2
+SECONDS_AFTER_REFUSAL = 30
+
+
+@dataclass(frozen=True)
+class Scene:
+    brief: Brief
+    pods: Mapping[str, LivePod]  # by UID
+    replicas: int | None
+    revision: str
+    kills: Mapping[str, tuple[float, str]]  # by pod's name, gone or not: its last OOM kill, and the container
+    ground: Ground
+    has_resize: bool
+    has_webhook: bool
+    soak: float
+    now: float
+    # Why nothing new may begin, for now; and how many changes may, once that is None.
+    wait: Finding | None = None
+    allowance: int = 0
+    when_spent: Finding | None = None
+
+    def may_retry(self, refusal: Refusal | None) -> bool:
+        return refusal is None or self.now >= refusal.at + SECONDS_AFTER_REFUSAL
+
+
+class Resize(NamedTuple):
+    pod: LivePod
+    size: Sizes
+    restarts: frozenset[str] = frozenset()  # containers that are to get the policy RestartContainer
+
+
+class Evict(NamedTuple):
+    pod: LivePod
+
+
+@dataclass
+class Pass:
+    record: Record
+    actions: list[Resize | Evict] = field(default_factory=list)
+    # The first is how things stand.
+    findings: list[Finding] = field(default_factory=list)
+    news: list[Finding] = field(default_factory=list)
+    wake_at: list[float] = field(default_factory=list)
+    # For the budget and the breaker.
+    changes: int = 0
+    has_begun: bool = False
+    has_fallen: bool = False
+    has_rolled_back: bool = False

@@ -1,0 +1,77 @@
+"""Giving pods their last good size back. No budget, pause or window holds this up."""
+
+from plimsoll.model.live_pod import LivePod
+from plimsoll.model.pods import qos_class
+from plimsoll.model.units import HOUR
+from plimsoll.plan.reasons import Finding, Reason
+from plimsoll.plan.rollout import symptoms
+from plimsoll.plan.rollout.brief import Method
+from plimsoll.plan.rollout.disruption import Tolerance
+from plimsoll.plan.rollout.record import Undoing
+from plimsoll.plan.rollout.scene import SECONDS_FOR_WEBHOOKS, Evict, Pass, Resize, Scene
+from plimsoll.plan.sizes import Sizes, changed, changes, sizes_of, with_sizes
+
+# Once a pod's spec is back, what is left is the kubelet's to do.
+_LONGEST_WAIT = HOUR
+
+
+def undo(this: Pass, scene: Scene) -> None:
+    tolerance, undoings = Tolerance(this.record, scene), this.record.undoings
+    for uid, undoing in list(undoings.items()):
+        pod = scene.pods.get(uid)
+        if pod is None or not pod.active:
+            del undoings[uid]
+            continue
+        size = _reachable_in_place(pod, undoing.size, scene)
+        is_asked = sizes_of(pod.spec) == size
+        if (
+            size
+            and is_asked
+            and (symptoms.has_size(pod, size) or scene.now > undoing.asked_at + _LONGEST_WAIT)
+        ):
+            del undoings[uid]
+        elif action := _action(this, scene, pod, undoing, size):
+            takes_it_down = isinstance(action, Evict) or bool(symptoms.restarting(pod, action.size, {}))
+            # The pod that failed goes at once. Restarting all the healthy ones together would be an outage.
+            if not (takes_it_down and tolerance.lack(pod, takes_it_down=True)):
+                tolerance.take(pod)
+                this.actions.append(action)
+
+
+def _action(
+    this: Pass, scene: Scene, pod: LivePod, undoing: Undoing, size: Sizes | None
+) -> Resize | Evict | None:
+    method, late = scene.brief.method, symptoms.delay(pod, undoing.asked_at)
+    is_asked = sizes_of(pod.spec) == size
+    for refusal in filter(None, (undoing.resize_refusal, undoing.eviction_refusal)):
+        this.findings.append(
+            Finding(Reason.REFUSED, f"{pod.metadata.name} cannot go back yet: {refusal.message}")
+        )
+    if is_asked and late and late.finding.reason is not Reason.SPREADING:
+        this.findings.append(late.finding)
+    is_stuck = (
+        size is None
+        or bool(undoing.resize_refusal)
+        or bool(is_asked and late and scene.now >= late.hopeless_at)
+    )
+    # A program that reads its limits when it starts is why people choose Recreate.
+    needs_restart = method is Method.RECREATE and not pod.is_available and not is_asked
+    if method.evicts and (is_stuck or needs_restart) and scene.may_retry(undoing.eviction_refusal):
+        if scene.now >= (due := undoing.asked_at + SECONDS_FOR_WEBHOOKS):
+            return Evict(pod)
+        this.wake_at.append(due)
+    elif size is None and not method.evicts:
+        message = f"{pod.metadata.name} cannot go back in place, and its mode allows no eviction: delete it"
+        this.findings.append(Finding(Reason.NO_RESIZE, message))
+    elif size and not is_asked and scene.may_retry(undoing.resize_refusal):
+        return Resize(pod, size)
+    return None
+
+
+def _reachable_in_place(pod: LivePod, size: Sizes, scene: Scene) -> Sizes | None:
+    """A limit cannot be removed from a pod, so the node's whole size stands in for none."""
+    table, now = scene.ground.ledger.table, sizes_of(pod.spec)
+    position = table.positions.get(pod.spec.node_name)
+    whole = {} if position is None else table.nodes[position].status.allocatable
+    size = changed(now, (c._replace(new=c.new or whole.get(c.resource, c.old)) for c in changes(now, size)))
+    return size if scene.has_resize and qos_class(with_sizes(pod.spec, size)) is qos_class(pod.spec) else None
