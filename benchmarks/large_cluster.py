@@ -14,7 +14,7 @@ _thread = threading.local()
 
 def send(api, method, path, body):
     """Over one lasting connection for each thread."""
-    if not hasattr(_thread, "connection"):
+    if not hasattr(_thread, "connection") or _thread.connection.port != api.port:
         _thread.connection = http.client.HTTPSConnection("127.0.0.1", api.port, context=api.tls)
     media = "application/merge-patch+json" if method == "PATCH" else "application/json"
     _thread.connection.request(
@@ -23,6 +23,7 @@ def send(api, method, path, body):
     reply = _thread.connection.getresponse()
     text = reply.read()
     assert reply.status < 300, text
+    return json.loads(text)
 
 
 def node(index):

@@ -11,6 +11,7 @@ import pytest
 from plimsoll.capacity.reasons import Reason as FitReason
 from plimsoll.collect import observe
 from plimsoll.guard.state import Reason as GuardReason
+from plimsoll.plan.reasons import Reason as ApplyReason
 from plimsoll.quota.outlook import Reason as QuotaReason
 from plimsoll.sizing.advice import NoteCode, Reason, Rule
 from plimsoll.sizing.backtest.caveats import Flaw
@@ -46,7 +47,7 @@ def test_the_manual_names_every_code_and_flag(plimsoll):
         for command in ("scan", "backtest", "fit", "estimator", "operator", "quota", "agent")
     )
     flags = set(re.findall(r"--[a-z-]+[a-z]", helps)) - {"--help"}
-    codes = [*Reason, *Rule, *NoteCode, *Flaw, *FitReason, *QuotaReason, *GuardReason]
+    codes = [*Reason, *Rule, *NoteCode, *Flaw, *FitReason, *QuotaReason, *GuardReason, *ApplyReason]
     assert [word for word in [*codes, *flags] if f"`{word}" not in manual] == []
 
 
@@ -100,6 +101,9 @@ def test_a_terminal_gets_colour_and_a_closed_pipe_no_traceback():
         ("agent --node-name a --taint-effect NoExecute", "NoExecute"),
         ("agent --node-name a --dry-run --release", "cannot be used together"),
         ("operator --controllers vpa,hpa", "not 'vpa,hpa'"),
+        ("operator --dry-run server", "needs --apply"),
+        ("operator --apply --change-budget 5%", "such as 60,5%"),
+        ("operator --apply --maintenance-window nights", "not a window"),
         ("operator --controllers ,", "wants some of"),
         ("operator --tls-cert-file x", "need both"),
         ("operator --interval 1h", "1s to 5m"),

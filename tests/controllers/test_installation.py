@@ -31,7 +31,8 @@ EVERYTHING = {
 class Installed:
     """The chart's operator runs outside its pod, with the pod's arguments, account and certificate."""
 
-    def __init__(self, api, folder):
+    def __init__(self, api, folder, values=EVERYTHING):
+        self._values = values
         self.api, self.folder, self.port = api, folder, free_port()
         api.create(
             manifests.resource(
@@ -50,7 +51,7 @@ class Installed:
 
     def helm(self, verb):
         flags = f"--kubeconfig={self.api.kubeconfig}", "--namespace=plimsoll"
-        done = chart.helm(verb, "plimsoll", chart.CHART, *flags, values=chart.IMAGE | EVERYTHING)
+        done = chart.helm(verb, "plimsoll", chart.CHART, *flags, values=chart.IMAGE | self._values)
         assert done.returncode == 0, done.stderr
 
     def read(self, version, kind, component="operator"):

@@ -49,13 +49,15 @@ class ApplyController:
     ) -> None:
         self._tools, self._settings, self._advisor, self._metrics = tools, settings, advisor, metrics
         self._inventory, self._writer = advisor.inventory, tools.writer
-        self._surroundings = Surroundings(tools.api, self._inventory, advisor.wake_publishers)
-        self._ground, self._shelf = self._surroundings.ground, Shelf(tools, self._wake)
+        self._surroundings = Surroundings(
+            tools.api, self._inventory, advisor.wake_publishers, self._wake_refused
+        )
+        self._ground, self._shelf = self._surroundings.ground, Shelf(tools, self.wake)
         self._briefing, self._reporter = (
             Briefing(advisor, self._surroundings),
             Reporter(tools.writer, metrics),
         )
-        self._hourly = HourlyAdvice(advisor.library, tools.settings.risks[Resource.CPU], self._wake)
+        self._hourly = HourlyAdvice(advisor.library, tools.settings.risks[Resource.CPU], self.wake)
         self._admission = Admission(
             self._inventory, self._briefing, self._shelf, self._ground, self._wait_of, metrics
         )
@@ -71,12 +73,12 @@ class ApplyController:
         self._unclaimed_since: dict[Ref, float] = {}
         self.informers = [*self._surroundings.informers, self._shelf.informer]
         self._watching = Informers([*self.informers, *self._inventory.informers])
-        self._inventory.listeners.append(self._wake)
+        self._inventory.listeners.append(self.wake)
         advisor.applier = self
 
     def close(self) -> None:
         self._advisor.applier = None
-        self._inventory.listeners.remove(self._wake)
+        self._inventory.listeners.remove(self.wake)
         self._surroundings.close()
 
     @property
@@ -91,23 +93,26 @@ class ApplyController:
     def rival(self) -> str | None:
         return self._surroundings.rival
 
-    def wake(self, ref: Ref) -> None:
-        self._wake(ref)
-
-    def _wake(self, ref: Ref | None) -> None:
+    def wake(self, ref: Ref | None) -> None:
+        """None wakes all."""
+        publishers = self._advisor.publishers
         if ref is None:
             for each in {
                 *self._shelf.refs.values(),
-                *(r for p in self._advisor.publishers for r in p.targets),
+                *(aim for publisher in publishers for aim in publisher.targets),
             }:
-                self._wake(each)
-        elif (
-            ref in self._metrics.standing
-            or any(ref in each.targets for each in self._advisor.publishers)
-            or (ref.kind != "Pod" and self._shelf.get(ref).version)
-        ):
-            record = self._shelf.get(ref).record
-            (self._under_way if record and (record.trials or record.undoings) else self._others).add(ref)
+                self._enqueue(each)
+        elif ref in self._metrics.standing or any(ref in each.targets for each in publishers):
+            self._enqueue(ref)
+
+    def _wake_refused(self, reason: Reason, namespace: str) -> None:
+        for ref, standing in self._metrics.standing.items():
+            if standing is reason and namespace in ("", ref.namespace):
+                self._enqueue(ref)
+
+    def _enqueue(self, ref: Ref) -> None:
+        record = self._shelf.get(ref).record
+        (self._under_way if record and (record.trials or record.undoings) else self._others).add(ref)
 
     async def lead(self) -> None:
         await self._watching.synced()
@@ -115,7 +120,7 @@ class ApplyController:
         if not self._has_resize:
             _log.warning("this cluster cannot resize pods in place, which came with Kubernetes 1.33")
         self._advisor.wake_publishers()
-        self._wake(None)
+        self.wake(None)
         try:
             queues = (each.run(_WORKERS) for each in (self._under_way, self._others))
             await gather_or_cancel([*queues, self._hourly.run(), self._keep_budget()])
@@ -192,7 +197,7 @@ class ApplyController:
         return None
 
     def _scene(self, ref: Ref) -> tuple[Scene, set[str]] | None:
-        """And the containers whose CPU is hourly. None if it is off by now, or our last change is not in it."""
+        """And the containers whose CPU is hourly. None if it is off, or our last change is not in it."""
         asker = next(iter(self._briefing.askers(ref)), None)
         pods = {each.metadata.uid: each for each in self._inventory.pods_of(ref) if isinstance(each, LivePod)}
         overtaken = self._overtaken[ref]

@@ -20,6 +20,7 @@ from plimsoll.model.owners import Ref
 from plimsoll.model.slim import Slim
 from plimsoll.model.units import MINUTE
 from plimsoll.plan.check import Ground
+from plimsoll.plan.reasons import Reason
 
 _THEIR_LEASE = ApiResource(
     "coordination.k8s.io/v1", "leases", "Lease", field_selector="metadata.name=vpa-admission-controller"
@@ -42,24 +43,32 @@ def _decode_node(raw: msgspec.Raw) -> tuple[Node, bool]:
 
 
 class Surroundings:
-    def __init__(self, api: ApiClient, inventory: Inventory, on_rival: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        api: ApiClient,
+        inventory: Inventory,
+        on_rival: Callable[[], None],
+        on_change: Callable[[Reason, str], None],
+    ) -> None:
         self.ground, self._inventory, self._on_rival = Ground(), inventory, on_rival
+        # It hears which kind of refusal may have gone, and in which namespace, if only in one.
+        self._on_change = on_change
         self._autoscalers: dict[str, dict[str, Autoscaler]] = {}
         self._their_pods: set[Key] = set()
         self._their_leases: dict[Key, float] = {}
-        kept: dict[str, dict[str, dict[str, Any]]] = {
-            "LimitRange": self.ground.limit_ranges,
-            "ResourceQuota": self.ground.quotas,
-            "HorizontalPodAutoscaler": self._autoscalers,
-        }
+        kept: list[tuple[str, Reason, dict[str, dict[str, Any]]]] = [
+            ("LimitRange", Reason.LIMIT_RANGE, self.ground.limit_ranges),
+            ("ResourceQuota", Reason.QUOTA, self.ground.quotas),
+            ("HorizontalPodAutoscaler", Reason.HPA, self._autoscalers),
+        ]
         self.informers: list[Informer[Any]] = [
             Informer(api, api_resource("Node"), _decode_node, self._note_node),
             Informer(api, _THEIR_LEASE, msgspec.json.Decoder(_Lease).decode, self._note_lease),
         ]
-        for kind, by_namespace in kept.items():
+        for kind, reason, by_namespace in kept:
             resource = api_resource(kind)
             decode = partial(decode_object, resource.api_version, kind)
-            self.informers.append(Informer(api, resource, decode, partial(_keep, by_namespace)))
+            self.informers.append(Informer(api, resource, decode, partial(self._keep, reason, by_namespace)))
         inventory.pod_listeners.append(self._note_pod)
         for pod in inventory.cluster().pods:
             self._note_pod((pod.metadata.namespace, pod.metadata.name), pod)
@@ -85,8 +94,9 @@ class Surroundings:
 
     def _note_node(self, key: Key, found: tuple[Node, bool] | None) -> None:
         self.ground.ledger.set_node(key[1], found[0] if found else None)
-        self.ground.hot_nodes.discard(key[1])
-        self.ground.hot_nodes |= {key[1]} if found and found[1] else set()
+        if bool(found and found[1]) != (key[1] in self.ground.hot_nodes):
+            self.ground.hot_nodes ^= {key[1]}
+            self._on_change(Reason.NODE_IS_HOT, "")
 
     def _note_pod(self, key: Key, pod: Pod | None) -> None:
         self.ground.ledger.set_pod(key, pod)
@@ -107,10 +117,13 @@ class Surroundings:
         if self.rival != before:
             self._on_rival()
 
-
-def _keep(by_namespace: dict[str, dict[str, Item]], key: Key, item: Item | None) -> None:
-    own = by_namespace.setdefault(key[0], {})
-    own.pop(key[1], None)
-    own |= {key[1]: item} if item else {}
-    if not own:
-        del by_namespace[key[0]]
+    def _keep(
+        self, reason: Reason, by_namespace: dict[str, dict[str, Item]], key: Key, item: Item | None
+    ) -> None:
+        own = by_namespace.setdefault(key[0], {})
+        old = own.pop(key[1], None)
+        own |= {key[1]: item} if item else {}
+        if not own:
+            del by_namespace[key[0]]
+        if item != old:
+            self._on_change(reason, key[0])

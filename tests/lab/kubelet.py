@@ -1,0 +1,47 @@
+"""A stand-in for kubelets, so that many pods run and faults can be injected. `tests/node` has a real one."""
+
+import threading
+
+from tests.lab.apiserver import path_of
+
+
+def running_status(pod):
+    statuses = [
+        {"name": each["name"], "restartCount": 0, "state": {"running": {}}, "resources": each["resources"]}
+        for each in pod["spec"]["containers"]
+    ]
+    return {
+        "phase": "Running",
+        "conditions": [{"type": "Ready", "status": "True"}],
+        "containerStatuses": statuses,
+    }
+
+
+class Kubelet:
+    """It starts a namespace's pods, puts each resize in force, and ends those that are deleted."""
+
+    def __init__(self, api, namespace):
+        self._api, self._path, self._is_over = api, f"/api/v1/namespaces/{namespace}/pods", threading.Event()
+        self._thread = threading.Thread(target=self._run)
+        self._thread.start()
+
+    def _run(self):
+        while not self._is_over.wait(0.1):
+            for pod in self._api.call("GET", self._path)["items"]:
+                self._tend(pod | {"apiVersion": "v1", "kind": "Pod"})
+
+    def _tend(self, pod):
+        wanted, old = running_status(pod), pod["status"].get("containerStatuses")
+        if "deletionTimestamp" in pod["metadata"]:
+            self._api.request("DELETE", path_of(pod), {"gracePeriodSeconds": 0})
+            return
+        if old:
+            resized = zip(old, wanted["containerStatuses"], strict=True)
+            wanted = {"containerStatuses": [each | {"resources": new["resources"]} for each, new in resized]}
+        if wanted["containerStatuses"] != old:
+            changes = {"metadata": {"resourceVersion": pod["metadata"]["resourceVersion"]}, "status": wanted}
+            self._api.request("PATCH", f"{path_of(pod)}/status", changes)
+
+    def stop(self):
+        self._is_over.set()
+        self._thread.join()

@@ -1,0 +1,94 @@
+"""The budget, the breaker, windows, annotations, and the stored record."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from plimsoll.controllers.apply.shelf import decode_record, encode_record
+from plimsoll.model.live import Annotations
+from plimsoll.plan.rollout.brief import options_of
+from plimsoll.plan.rollout.budget import Allowance, Spending, recent, tripped
+from plimsoll.plan.windows import parse_windows
+from tests.plan.world import NOON, plain
+
+HERE = Path(__file__).parent
+
+
+@given(st.lists(st.integers(0, 900), max_size=80))
+def test_no_hour_holds_more_changes_than_the_budget(pauses):
+    spending, now, times = Spending(), NOON, []
+    for pause in pauses:
+        now += pause
+        if recent(spending.changes, now) < 5:
+            spending, times = spending.plus(now, changes=1), [*times, now]
+    assert all(later - earlier > 3600 for earlier, later in zip(times, times[5:], strict=False))
+    assert recent(spending.changes, now + 3660) == 0
+
+
+def test_the_budget_grows_with_the_cluster():
+    assert [Allowance(60, 0.05).of(pods) for pods in (10, 1219, 10_000)] == [60, 60, 500]
+
+
+@pytest.mark.parametrize(
+    ("counts", "workloads", "halts"),
+    [
+        ({"rollbacks": 2, "rollouts": 2}, 9, False),
+        ({"rollbacks": 3, "rollouts": 15}, 9, True),
+        ({"rollbacks": 3, "rollouts": 16}, 9, False),
+        ({"falls": 9}, 9, False),
+        ({"falls": 10}, 40, True),
+        ({"falls": 10}, 41, False),
+    ],
+)
+def test_the_breaker_halts_once(counts, workloads, halts):
+    after, why = tripped(Spending().plus(NOON, **counts), workloads, NOON)
+    assert (bool(why), tripped(after, workloads, NOON)[1]) == (halts, None)
+
+
+@pytest.mark.parametrize(
+    ("text", "when", "is_open"),
+    [
+        ("Mon-Fri 22:00-06:00", "2026-12-26 05:59", True),
+        ("Mon-Fri 22:00-06:00", "2026-12-26 22:00", False),
+        ("Mon-Fri 22:00-06:00", "2026-12-28 05:00", False),
+        ("saturday, SUN 0:00-24:00", "2026-12-27 23:59", True),
+        ("Fri-Mon 09:00 - 10:00 Europe/Berlin", "2026-12-28 08:00", True),
+        ("09:00-10:00 Europe/Berlin", "2026-07-01 08:00", False),
+        ("01:00-02:00; 03:00-04:00", "2026-07-01 03:30", True),
+    ],
+)
+def test_windows(text, when, is_open):
+    now = datetime.fromisoformat(when).replace(tzinfo=UTC).timestamp()
+    assert any(each.is_open(now) for each in parse_windows(text)) == is_open
+
+
+@pytest.mark.parametrize(
+    ("annotations", "message"),
+    [
+        ({"window": "nights"}, "not a window"),
+        ({"window": "Mo 01:00-02:00"}, "not a day"),
+        ({"window": "01:00-24:30"}, "not a window"),
+        ({"window": "01:00-02:00 Mars/Base"}, "not a time zone"),
+        ({"max_limits": "gpu=1"}, "max-limits"),
+        ({"max_limits": "4Gi"}, "max-limits"),
+        ({"hourly_cpu": "ture"}, "hourly-cpu"),
+    ],
+)
+def test_a_bad_annotation_is_named(annotations, message):
+    with pytest.raises(ValueError, match=message):
+        options_of(Annotations(**annotations))
+
+
+def test_the_first_versions_of_the_record_and_the_budget_open_whole():
+    stored = msgspec.json.decode((HERE / "version-1.json").read_bytes())
+    record = decode_record(encode_record(stored["record"]))
+    assert (
+        plain(record),
+        plain(msgspec.json.decode(msgspec.json.encode(stored["spending"]), type=Spending)),
+    ) == (stored["record"], stored["spending"])
+    assert all([record.trials, record.departures, record.undoings, record.failures])
+    assert decode_record(b"damaged") is None
