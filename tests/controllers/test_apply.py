@@ -206,7 +206,7 @@ def test_our_advice_waits_for_history_and_an_hpa_and_gives_way_to_upstream(shop,
     eventually(lambda: requests(shop, "memory")[0] != "4Gi")
     applied(shop, vpas[0], "ScaledByHPA")
     applied(shop, vpas[1], "ThinHistory")
-    assert "CPU follows the hour" in applied(shop, vpas[2], "AtTarget")
+    eventually(lambda: "CPU follows the hour" in applied(shop, vpas[2], "AtTarget"))
     eventually(lambda: operator.metric("plimsoll_apply_changes_total", how="hourly") == 1)
     *unchanged, cpu = requests(shop)
     assert (unchanged, requests(shop, "memory")[1], 200 <= int(cpu.removesuffix("m")) < 260) == (

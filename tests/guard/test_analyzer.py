@@ -270,5 +270,5 @@ def test_waiting_that_our_own_throttle_causes_does_not_keep_a_rule_triggered():
 def test_pods_are_read_only_when_a_rule_could_fire():
     bench = throttling(Pod("a"), Pod("critical", priority=2 * 10**9))
     assert bench.run(1000).needs == {}
-    assert bench.run(9000).needs.keys() == {Cgroup("a"), Cgroup("a", "0-0")}
+    assert bench.run(9000).needs.keys() == {Cgroup("a", "0-0")}
     assert evicting(Pod("a"), metric=MEMORY).run(1, metric=MEMORY).needs == {}

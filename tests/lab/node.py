@@ -176,7 +176,7 @@ class Node:
 
 
 def soon(condition):
-    return eventually(condition, 240, 1)
+    return eventually(condition, 150, 1)
 
 
 def shell(script, requests=None, limits=None):

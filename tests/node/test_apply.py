@@ -6,10 +6,11 @@ import pytest
 
 from tests.lab import chart, manifests
 from tests.lab.node import shell, soon
+from tests.lab.process import eventually
 from tests.lab.tenant import MIB, OPT_IN, Tenant, conditions
 
 # It needs 60 MB for a moment every few seconds, and so is small enough between for its limit to be lowered.
-SPIKY = "while true; do sleep 4; dd if=/dev/zero of=/dev/null bs=60M count=1 2>/dev/null; done"
+SPIKY = "while true; do dd if=/dev/zero of=/dev/null bs=60M count=1 2>/dev/null; sleep 6; done"
 VALUES = {"controllers": {"katalyst": True}, "apply": {"enabled": True}}
 
 
@@ -22,11 +23,10 @@ def sized(cpu, mebibytes):
 def shop(node, tmp_path, started):
     tenant = Tenant(node.api, "shop", tmp_path, started)
     account = chart.account(node.api, "operator", operator=VALUES)
-    tenant.operator(
-        "--apply", "--soak=15s", "--state-namespace=plimsoll", "--controllers=katalyst", kubeconfig=account
-    )
+    flags = "--apply", "--soak=15s", "--state-namespace=plimsoll", "--controllers=katalyst"
+    tenant.start = lambda: tenant.operator(*flags, kubeconfig=account)
     yield tenant
-    print(tenant.operators[0].log.read_text())
+    print(*(each.log.read_text() for each in tenant.operators))
     node.api.call("DELETE", "/apis/apps/v1/namespaces/shop/deployments")
 
 
@@ -51,6 +51,7 @@ def test_a_good_size_reaches_every_pod_and_a_fatal_one_only_the_canary(node, sho
         return conditions(shop.api.get(kvpa)).get("Applied", {})
 
     soon(lambda: [conditions(each).get("Ready", {}).get("status") for each in pods()] == ["True"] * 3)
+    operator = shop.start()
     policy = {"containerName": "app", "controlledResources": ["cpu", "memory"]}
     kvpa = shop.kvpa(web, policy, podUpdatingStrategy="Inplace")
     recommendation, good = shop.vparec(kvpa, sized("600m", 128)), ["60000", "100000", str(128 * MIB)]
@@ -59,6 +60,11 @@ def test_a_good_size_reaches_every_pod_and_a_fatal_one_only_the_canary(node, sho
 
     before = {each["metadata"]["name"]: each["metadata"]["generation"] for each in pods()}
     shop.api.patch(recommendation, {"spec": {"containerRecommendations": [sized("600m", 40)]}})
+    # The operator is away until the canary is in a crash loop.
+    eventually(lambda: applied()["reason"] == "Canary")
+    operator.terminate()
+    soon(lambda: max(restarts()) >= 2)
+    shop.start()
     soon(lambda: applied()["reason"] == "RolledBack")
     assert "OOM-killed at a limit of 40Mi" in applied()["message"]
     (canary,) = (

@@ -1,5 +1,8 @@
 """The chart's DaemonSet on a real kubelet, against real cgroups."""
 
+import sys
+from pathlib import Path
+
 import pytest
 
 from plimsoll.guard.marks import CONDITION, TAINT
@@ -86,7 +89,9 @@ def test_a_busy_batch_pod_is_throttled_and_a_new_agent_restores_it(guard):
     assert (guard.quota(protected), guard.marks()) == ("40000", ([TAINT], "True"))
     assert "Throttled" in api.events(batch)
 
-    guard.node.run(guard.agent, "pkill -KILL -f node-name=localhost", "agent")
+    # The only Python in the emulated machine.
+    process = guard.node.run(guard.agent, f"pidof {Path(sys.executable).name}", "agent")
+    guard.node.run(guard.agent, f"kill -KILL {int(process)}", "agent")
     soon(lambda: guard.agent["status"]["containerStatuses"][0]["restartCount"])
     assert (guard.quota(batch), guard.marks()) == ("10000", ([TAINT], "True"))
     api.patch(policies[2], {"spec": {"rules": [hot | {"metricRule": hot["metricRule"] | {"value": 1}}]}})

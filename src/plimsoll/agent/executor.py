@@ -117,11 +117,15 @@ class Executor:
                     try:
                         if (is_recorded or is_original) and self._cgroups.set_quota(*change[:3]):
                             done.add(change.cgroup)
-                            _log.info(
-                                "the quota of %s goes from %s to %s", change.who, change.before, change.after
-                            )
                     except PlimsollError as error:
                         self._fail(THROTTLE, direction, error)
+            if done:
+                steps = (
+                    f"{each.who} from {each.before} to {each.after}"
+                    for each in changes
+                    if each.cgroup in done
+                )
+                _log.info("CPU quotas: %s", ", ".join(steps))
             self._metrics.note_action(THROTTLE, direction, bool(done))
             written |= done
         return written

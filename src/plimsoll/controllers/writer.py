@@ -40,10 +40,10 @@ class Writer:
 
     async def resize(
         self, key: tuple[str, str], version: str, spec: dict[str, Any], *, is_dry_run: bool
-    ) -> None:
+    ) -> str:
         self._begin(_PODS)
         changes = {"metadata": {"resourceVersion": version}, "spec": spec}
-        await self._api.patch(
+        return await self._api.patch(
             _PODS, key[0], f"{key[1]}/resize", changes, is_strategic=True, is_dry_run=is_dry_run
         )
 

@@ -84,7 +84,7 @@ def _previews(firing: Sequence[Verdict], state: State, this: Round) -> Iterator[
         throttler.lower([verdict], eviction.freed(leaving, Resource.CPU), leaving)
         for reason, verb, pods in (
             (Reason.WOULD_EVICT, "evict", [each.pod for each in evictions]),
-            (Reason.WOULD_THROTTLE, "throttle", throttler.lowered),
+            (Reason.WOULD_THROTTLE, "throttle", [*throttler.lowered]),
         ):
             if pods:
                 yield Notice(

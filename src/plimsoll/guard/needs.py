@@ -49,16 +49,15 @@ def cgroup_needs(state: State, scene: Scene, node: Mapping[str, Sequence[Series]
                 {*USAGE_OF.values()} if may_fire else {metrics.CGROUP_CPU}
             )
         if rule.throttle and is_near:
-            pods |= scene.candidates[rule]
             of_pods.add(metrics.CGROUP_CPU)
             for box in (box for pod in scene.candidates[rule] for box in pod.boxes):
                 needs[box.cgroup].update(_TO_THROTTLE if may_fire else _TO_THROTTLE[:1])
+    # An eviction frees CPU too, which spares others some throttling.
     for pod in scene.residents if of_pods else ():
         if pod.ends is not None or pod in pods:
             needs[pod.cgroup] |= of_pods
     for cgroup in state.throttles:
         needs[cgroup].update(_TO_THROTTLE)
-        needs[Cgroup(cgroup.pod_uid)].add(metrics.CGROUP_CPU)
     return needs
 
 

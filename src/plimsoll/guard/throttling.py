@@ -44,12 +44,18 @@ class Throttler:
         self.throttles: dict[Cgroup, Throttle] = {}
         self.changes: dict[Cgroup, QuotaChange] = {}
         self.notices: list[Notice] = []
-        self.lowered: list[Resident] = []
+        self.lowered: set[Resident] = set()
+        self._readings: dict[Cgroup, _Reading | None] = {}
         for cgroup, throttle in before.items():
             self._check(cgroup, throttle)
 
     def _read(self, cgroup: Cgroup) -> _Reading | None:
-        found = self._this.samples.cgroups.get(cgroup, {})
+        if cgroup not in self._readings:
+            self._readings[cgroup] = self._reading_of(self._this.samples.cgroups.get(cgroup, {}))
+        return self._readings[cgroup]
+
+    @staticmethod
+    def _reading_of(found: Mapping[str, float]) -> _Reading | None:
         if metrics.QUOTA not in found or not found.get(metrics.PERIOD):
             return None
         quota = int(found[metrics.QUOTA])
@@ -70,7 +76,10 @@ class Throttler:
                 throttle = throttle._replace(original=original, limit=box.limit)
             if reading.quota == throttle.original:
                 return
-            self.throttles[cgroup] = throttle._replace(quota=reading.quota, replaced=None)
+            is_settled = throttle.replaced is None
+            self.throttles[cgroup] = (
+                throttle if is_settled else throttle._replace(quota=reading.quota, replaced=None)
+            )
             is_above = throttle.original != UNLIMITED and reading.quota > throttle.original
             if is_above or not box:
                 self._set(cgroup, reading, throttle.original, f"container {cgroup.container_id[:12]}")
@@ -90,7 +99,7 @@ class Throttler:
                 if pod.ends is None and pod.uid not in leaving and pod not in self.lowered:
                     wanting = [each for each in verdicts if pod in this.scene.candidates[each.rule]]
                     releases = [self._lower(pod, box, wanting, verdict) for box in pod.boxes]
-                    self.lowered += [pod] if any(each is not None for each in releases) else []
+                    self.lowered |= {pod} if any(each is not None for each in releases) else set()
                     freed += sum(filter(None, releases))
 
     def _lower(self, pod: Resident, box: Box, wanting: Sequence[Verdict], cause: Verdict) -> float | None:

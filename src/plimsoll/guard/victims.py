@@ -59,8 +59,11 @@ class Round:
         return sorted(verdicts, key=lambda each: -(self.gap(each, resource_of(each.rule)) or 0))
 
     def in_order(self, pods: Iterable[Resident], resource: Resource) -> list[Resident]:
+        of, metric = self.samples.of, USAGE_OF[resource]
+
         def rank(pod: Resident) -> tuple[tuple[float, ...], str]:
-            usage = self.samples.of(pod.cgroup, USAGE_OF[resource]) or 0
+            # For throttling, only the containers are read.
+            usage = of(pod.cgroup, metric) or sum([of(box.cgroup, metric) or 0 for box in pod.boxes])
             elastic = pod.elastic_limits.get(resource)
             standing = not elastic, pod.priority, _CLASS_ORDER.get(pod.qos_class, 0)
             return (*standing, -usage, usage / elastic if elastic else 0, -pod.started), pod.uid

@@ -1,6 +1,5 @@
 """The metrics of pods and containers, and their CPU quotas."""
 
-import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
@@ -8,7 +7,7 @@ from functools import partial
 from plimsoll.errors import PlimsollError
 from plimsoll.guard import metrics
 from plimsoll.guard.metrics import UNLIMITED, Cgroup
-from plimsoll.host.files import UNREADABLE, Counters, field, pressures, read
+from plimsoll.host.files import UNREADABLE, Counters, field, pressures, read, write
 from plimsoll.host.layout import Layout
 from plimsoll.host.procfs import Procfs
 
@@ -74,8 +73,7 @@ class Cgroups:
             f"{'max' if quota == UNLIMITED else quota} {now[metrics.PERIOD]}" if self._is_v2 else str(quota)
         )
         try:
-            with open(file, "w", opener=lambda name, flags: os.open(name, flags & ~os.O_CREAT)) as stream:
-                stream.write(f"{text}\n")
+            write(file, text)
         except FileNotFoundError:
             return False
         except OSError as error:

@@ -5,16 +5,27 @@ from collections.abc import Hashable, Iterator
 
 # A file that has vanished, or that does not hold what it should, costs only its own metric.
 UNREADABLE = OSError, ValueError, LookupError
+_PAGE = 4096
 
 
 def read(path: str) -> bytes:
-    """A third of the cost of `open`, which matters at a thousand files a second."""
+    """Without the buffers of `open`, which matters at a thousand files a second."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        text = b""
-        while piece := os.read(descriptor, 2**14):
-            text += piece
+        text = piece = os.read(descriptor, _PAGE)
+        # The kernel gives whole lines, as many as fit a page, so half a page or less was the last.
+        while len(piece) > _PAGE // 2:
+            text += (piece := os.read(descriptor, _PAGE))
         return text
+    finally:
+        os.close(descriptor)
+
+
+def write(path: str, text: str) -> None:
+    """A file that is not there is not made."""
+    descriptor = os.open(path, os.O_WRONLY | os.O_TRUNC)
+    try:
+        os.write(descriptor, f"{text}\n".encode())
     finally:
         os.close(descriptor)
 

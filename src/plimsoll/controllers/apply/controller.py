@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import NoReturn
@@ -68,8 +69,8 @@ class ApplyController:
         # One change at a time is checked, charged and made.
         self._spending = asyncio.Lock()
         self._has_resize = False
-        # By workload and UID: the version of a pod that we have changed, until the change is heard of.
-        self._overtaken: dict[Ref, dict[str, str]] = defaultdict(dict)
+        # What we have done, until the watch shows it.
+        self._unheard: dict[Ref, list[Resize | Evict]] = defaultdict(list)
         self._unclaimed_since: dict[Ref, float] = {}
         self.informers = [*self._surroundings.informers, self._shelf.informer]
         self._watching = Informers([*self.informers, *self._inventory.informers])
@@ -187,7 +188,7 @@ class ApplyController:
     async def _let_go(self, ref: Ref, *, is_off: bool) -> float | None:
         self._reporter.forget(ref)
         self._hourly.requests(ref, ())
-        self._overtaken.pop(ref, None)
+        self._unheard.pop(ref, None)
         left = self._unclaimed_since.setdefault(ref, time.monotonic()) + _SECONDS_UNCLAIMED - time.monotonic()
         if self._shelf.get(ref).version and not is_off and left > 0:
             return left
@@ -200,12 +201,9 @@ class ApplyController:
         """And the containers whose CPU is hourly. None if it is off, or our last change is not in it."""
         asker = next(iter(self._briefing.askers(ref)), None)
         pods = {each.metadata.uid: each for each in self._inventory.pods_of(ref) if isinstance(each, LivePod)}
-        overtaken = self._overtaken[ref]
-        if not (asker and asker.brief) or any(
-            uid in pods and pods[uid].metadata.resource_version == v for uid, v in overtaken.items()
-        ):
+        if not (asker and asker.brief) or any(_is_unheard(each, pods) for each in self._unheard[ref]):
             return None
-        del self._overtaken[ref]
+        del self._unheard[ref]
         brief, now, hourly = self._briefing.cautious(ref, asker, asker.brief), time.time(), set()
         if brief.options.is_hourly and brief.is_our_advice and brief.method.resizes and self._has_resize:
             hourly = {name for name, resource in brief.target.slots if resource == Resource.CPU}
@@ -299,7 +297,7 @@ class ApplyController:
     async def _act(self, ref: Ref, action: Resize | Evict, how: str) -> str | None:
         refusal = await act(self._writer, self._ground, action)
         if refusal is None:
-            self._overtaken[ref][action.pod.metadata.uid] = action.pod.metadata.resource_version
+            self._unheard[ref].append(action)
             self._metrics.changes[how] += 1
         return refusal
 
@@ -349,3 +347,10 @@ class ApplyController:
         quiet = Reason.AT_TARGET, Reason.NO_TARGET
         found_now = [*(each for each in findings if each.reason not in quiet), *hour.findings]
         return found_now or [Finding(Reason.AT_TARGET, "no pod needs a change; CPU follows the hour")]
+
+
+def _is_unheard(action: Resize | Evict, pods: Mapping[str, LivePod]) -> bool:
+    if (pod := pods.get(action.pod.metadata.uid)) is None:
+        return False
+    # An eviction first gives the pod a condition, and then deletes it.
+    return pod.active if isinstance(action, Evict) else pod is action.pod

@@ -24,9 +24,11 @@ async def act(
             await writer.evict(key, meta.uid, is_dry_run=is_dry_run)
             return None
         booked = ground.ledger.tenants.get(key)
-        await writer.resize(key, meta.resource_version, _patch(action), is_dry_run=is_dry_run)
+        version = await writer.resize(key, meta.resource_version, _patch(action), is_dry_run=is_dry_run)
     except (Forbidden, Invalid, Refused) as error:
         return str(error).partition("/resize: ")[2] or str(error)
+    if not is_dry_run and version == meta.resource_version:
+        return "admission put the old size back"
     # The next check must count it, even before the watch has told of it.
     if not is_dry_run and ground.ledger.tenants.get(key) is booked:
         ground.ledger.set_pod(key, replace(pod, spec=with_sizes(pod.spec, action.size)))

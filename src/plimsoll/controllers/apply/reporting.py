@@ -19,7 +19,14 @@ from plimsoll.plan.reasons import Finding, Reason
 CONDITION = "Applied"
 _MOST_SAID = 3
 _OF_NO_NOTE = Reason.AT_TARGET, Reason.NO_TARGET, Reason.TOLERANCE, Reason.CANARY, Reason.SPREADING
-_PROGRESS = Reason.CANARY, Reason.SPREADING, Reason.ROLLED_BACK, Reason.HALTED, Reason.DRY_RUN
+_PROGRESS = (
+    Reason.AT_TARGET,
+    Reason.CANARY,
+    Reason.SPREADING,
+    Reason.ROLLED_BACK,
+    Reason.HALTED,
+    Reason.DRY_RUN,
+)
 
 _log = logging.getLogger(__name__)
 
