@@ -14,7 +14,7 @@ from tests.lab.crane import action, eviction, node_qos, pod_qos, rule, throttle
 from tests.lab.host import Host, running
 from tests.lab.service import Service
 
-NODE, SECONDS = "node", 60
+NODE = "node"
 ON_THE_NODE = (
     rule("cpu_total_utilization", 80, "throttle", name="cpu", rounds=(1, 1)),
     rule("memory_total_utilization", 90, "evict", name="memory"),
@@ -48,11 +48,11 @@ def main():
         stack.callback((agent := Service(folder / "log", "agent", *flags)).stop)
         agent.ready()
 
-        def report(what):
-            time.sleep(5)
+        def report(what, pause=5, seconds=60):
+            time.sleep(pause)
             before = agent.metric("process_cpu_seconds_total")
-            time.sleep(SECONDS)
-            millicores = (agent.metric("process_cpu_seconds_total") - before) / SECONDS * 1000
+            time.sleep(seconds)
+            millicores = (agent.metric("process_cpu_seconds_total") - before) / seconds * 1000
             throttled = agent.metric("plimsoll_guard_throttled_containers")
             size = peak_megabytes(agent.process.pid)
             print(
@@ -61,7 +61,8 @@ def main():
 
         report("Rules on the node, quiet")
         host.other_cores = 8
-        report("Rules on the node, hot")
+        report("Rules on the node, hot, every quota falling each round", 1, 20)
+        report("Rules on the node, hot, every quota at its floor")
         host.other_cores = 0
         api.delete(rules)
         time.sleep(3)

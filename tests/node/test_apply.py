@@ -61,7 +61,9 @@ def test_a_good_size_reaches_every_pod_and_a_fatal_one_only_the_canary(node, sho
     before = {each["metadata"]["name"]: each["metadata"]["generation"] for each in pods()}
     shop.api.patch(recommendation, {"spec": {"containerRecommendations": [sized("600m", 40)]}})
     # The operator is away until the canary is in a crash loop.
-    eventually(lambda: applied()["reason"] == "Canary")
+    eventually(
+        lambda: any(each["metadata"]["generation"] != before[each["metadata"]["name"]] for each in pods())
+    )
     operator.terminate()
     soon(lambda: max(restarts()) >= 2)
     shop.start()
