@@ -7,6 +7,7 @@ metadata:
 spec:
   coolDownSeconds: 120
   throttle:
+    # A container keeps its request, and 25% of its limit or, if it has none, of what it used before.
     cpuThrottle: {stepCPURatio: 20, minCPURatio: 25}
 ---
 apiVersion: ensurance.crane.io/v1alpha1

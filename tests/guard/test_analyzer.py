@@ -126,6 +126,40 @@ def test_a_metric_that_cannot_be_sized_takes_one_pod_at_a_time():
     assert bench.run(2, 2, metric=LOAD).quotas == [270_000, -1]
 
 
+@pytest.mark.parametrize(
+    ("small", "used", "expected"),
+    [
+        pytest.param(1e6, 7e9, ["hog"], id="negligible"),
+        pytest.param(10e6, 6.1e9, ["hog"], id="just-under-a-twentieth-of-what-is-left"),
+        pytest.param(11e6, 6.1e9, ["hog", "a", "b"], id="just-over"),
+        pytest.param(70e6, 99e9, ["hog", "a", "b"], id="small-only-against-a-wide-gap"),
+    ],
+)
+def test_a_pod_that_is_negligible_against_the_gap_stays_and_that_is_said(small, used, expected):
+    pods = Pod("hog", memory=1e9), Pod("a", memory=small), Pod("b", memory=small)
+    bench = evicting(*pods, metric=MEMORY, value="5G").run(used, metric=MEMORY)
+    said = ["uses enough memory" in message for _, message in bench.said("NoPodToActOn")]
+    assert (bench.evicted, said) == (expected, [True] * (expected == ["hog"]))
+
+
+@pytest.mark.parametrize(
+    ("metric", "selector", "tier", "expected"),
+    [
+        pytest.param(metrics.CGROUP_CPU, {"PodName": "web"}, "batch", ["web"], id="its-own-use"),
+        pytest.param(metrics.CGROUP_CPU, None, "batch", ["web"], id="whoever-is-above"),
+        pytest.param(metrics.CGROUP_CPU, {"PodName": "web"}, "front", [], id="it-does-not-allow-it"),
+        pytest.param(metrics.RUN_QUEUE, {"PodName": "web"}, "front", ["busy"], id="it-waits-for-others"),
+    ],
+)
+def test_a_rule_on_a_pods_metric_evicts_only_a_pod_that_can_lower_it(metric, selector, tier, expected):
+    web = Pod("web", 3, priority=9, labels={"tier": tier}, extra={metrics.RUN_QUEUE: 3})
+    others = Pod("idle", 0.003, priority=-1, labels={"tier": "batch"}), Pod("busy", labels={"tier": "batch"})
+    rules = node_qos(rule(metric, 2, "evict", rounds=(1, 1), selector=selector))
+    grant = pod_qos("evict", labelSelector={"matchLabels": {"tier": "batch"}})
+    bench = Bench(rules, eviction(), grant, pods=(web, *others)).run(0, 0)
+    assert (bench.evicted, bool(bench.said("NoPodToActOn"))) == (expected, not expected)
+
+
 def test_each_rule_has_its_own_candidates_and_a_pod_in_two_gets_the_shortest_grace():
     rules = (
         rule(CPU, value, name, name=name, rounds=(1, 1)) for name, value in (("hard", 7000), ("soft", 4000))
@@ -195,6 +229,29 @@ def test_no_limit_comes_back_once_the_quota_stops_binding_and_the_most_important
 )
 def test_the_floor(pod, expected):
     assert throttling(pod).run(9000, 9000).quotas == [expected]
+
+
+def test_with_no_limit_the_floor_is_a_share_of_what_it_used_before():
+    assert throttling(Pod("a", 2), step=20, floor=25).run(*[9000] * 30).quotas == [50_000]
+
+
+def test_pods_that_were_idle_when_throttled_are_freed_in_turn_once_they_have_what_they_used():
+    bench = throttling(Pod("a", 0.015), Pod("b", 0.015, priority=9), step=20, floor=25).run(*[9000] * 9)
+    for pod in bench.pods.values():
+        pod.cores = 1
+    assert bench.run(*[1000] * 4).quotas == [1728, 1728]
+    assert [bench.run(1000).quotas for _ in range(2)] == [[1728, -1], [-1, -1]]
+
+
+def test_a_preview_tells_each_pod_its_step_in_figures_that_do_not_move():
+    rules = node_qos(rule(CPU, 4000, "throttle", strategy="Preview"))
+    bench = Bench(rules, throttle(), pod_qos("throttle"), pods=(Pod("a", 3, limit=4), Pod("b", 1)))
+    bench.run(9000, 9000).pods["b"].cores = 2
+    said = {each.message for _, each in bench.run(9500).notices if each.pod}
+    assert said == {
+        f"node/rule would throttle container app from {step}, and further while cpu_total_usage is above 4000"
+        for step in ("4 cores to 3.6 cores", "no limit to up to 10% below its use")
+    }
 
 
 def test_a_pod_under_two_actions_takes_the_largest_step_and_floor():

@@ -99,11 +99,15 @@ def test_an_invalid_rule_is_named_and_skipped_and_the_other_runs(bad, message):
         ),
         (pod_qos("evict", scopeSelector={}, resourceQOS={"cpuQOS": {}}), "resourceQOS"),
         (pod_qos("evict", labelSelector={}), "matches no pod"),
+        (pod_qos("evict", "evcit"), "no valid AvoidanceAction: 'evcit'"),
+        (node_qos(rule("cpu_pressure_some_avg10", 0.5, "throttle")), "may never be restored"),
+        (node_qos(rule("memory_total_usage", "9Gi", "throttle")), "frees no memory"),
+        (node_qos(rule("memory_total_utilization", 0.9, "evict")), "means 0.9%: is it 90?"),
         (action("idle", throttle={"cpuThrottle": {}}), "throttles nothing"),
     ],
 )
 def test_what_is_doubtful_gets_one_warning_and_is_accepted(item, message):
-    (complaint,) = compiled(item, eviction()).complaints
+    (complaint,) = compiled(item, eviction(), throttle()).complaints
     assert (complaint.is_fault, message in complaint.message, list(faults(stored(item)))) == (False, True, [])
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from plimsoll.guard import eviction
 from plimsoll.guard.counting import Verdict, judge
-from plimsoll.guard.metrics import Samples
+from plimsoll.guard.metrics import Samples, show_value
 from plimsoll.guard.policies import Scene
 from plimsoll.guard.state import Eviction, Limits, Notice, QuotaChange, Reason, State
 from plimsoll.guard.throttling import Throttler
@@ -36,7 +36,7 @@ def step(state: State, samples: Samples, scene: Scene, limits: Limits, now: floa
 
     leaving, remembered = eviction.leaving_now(state.leaving, this)
     spared = {uid: at for uid, at in state.refused.items() if now < at + eviction.SECONDS_AFTER_REFUSAL}
-    evictions, all_leaving = eviction.choose(firing, leaving, spared, this)
+    evictions, all_leaving, futile = eviction.choose(firing, leaving, spared, this)
     remembered |= {each.pod.uid: all_leaving[each.pod.uid] for each in evictions}
 
     throttler = Throttler(state.throttles, this)
@@ -50,9 +50,8 @@ def step(state: State, samples: Samples, scene: Scene, limits: Limits, now: floa
     after = State(counts, throttler.throttles, remembered, spared, bool(reason), is_adopted)
     notices = [notice for each in verdicts for notice in _about_rule(each, state, this)]
     notices += _previews([each for each in verdicts if each.is_firing and each.rule.is_preview], state, this)
-    return Step(
-        after, verdicts, reason, evictions, [*throttler.changes.values()], notices + throttler.notices
-    )
+    notices += futile + throttler.notices
+    return Step(after, verdicts, reason, evictions, [*throttler.changes.values()], notices)
 
 
 def _keeps_mark(verdict: Verdict, now: float) -> bool:
@@ -77,17 +76,18 @@ def _about_rule(verdict: Verdict, before: State, this: Round) -> Iterator[Notice
 def _previews(firing: Sequence[Verdict], state: State, this: Round) -> Iterator[Notice]:
     """Each as if it alone acted. With no figure that moves, so that a lasting preview is said once."""
     for verdict in firing:
-        evictions, leaving = eviction.choose(
-            [verdict], eviction.leaving_now(state.leaving, this)[0], {}, this
-        )
+        rule, already = verdict.rule, eviction.leaving_now(state.leaving, this)[0]
+        evictions, leaving, futile = eviction.choose([verdict], already, {}, this)
         throttler = Throttler(state.throttles, this)
         throttler.lower([verdict], eviction.freed(leaving, Resource.CPU), leaving)
+        yield from futile
+        cause = f"{rule.metric} is above {show_value(rule.watermark)}"
+        steps = {pod: f"{', '.join(each)}, and further" for pod, each in throttler.lowered.items()}
         for reason, verb, pods in (
-            (Reason.WOULD_EVICT, "evict", [each.pod for each in evictions]),
-            (Reason.WOULD_THROTTLE, "throttle", [*throttler.lowered]),
+            (Reason.WOULD_EVICT, "evict", {each.pod: "this pod" for each in evictions}),
+            (Reason.WOULD_THROTTLE, "throttle", steps),
         ):
             if pods:
-                yield Notice(
-                    reason, f"{verdict.rule.key} would {verb} {abridged(sorted(map(str, pods)), 20)}"
-                )
-                yield from (Notice(reason, f"{verdict.rule.key} would {verb} this pod", pod) for pod in pods)
+                yield Notice(reason, f"{rule.key} would {verb} {abridged(sorted(map(str, pods)), 20)}")
+            for pod, what in pods.items():
+                yield Notice(reason, f"{rule.key} would {verb} {what} while {cause}", pod)

@@ -1,19 +1,26 @@
 """Choosing just enough pods to evict."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
+from plimsoll.guard import metrics
 from plimsoll.guard.counting import Verdict
+from plimsoll.guard.policies import Rule
 from plimsoll.guard.residents import Resident
-from plimsoll.guard.state import Eviction, Leaving, State
+from plimsoll.guard.state import Eviction, Leaving, Notice, Reason, State
 from plimsoll.guard.victims import SLACK, Round, resource_of
-from plimsoll.model.units import MINUTE, Resource
+from plimsoll.model.units import MIB, MINUTE, Resource
 
 SECONDS_AFTER_REFUSAL = 30
 # With no grace, a pod leaves the API before its processes have ended.
 _SECONDS_TO_DIE = 10
 # One that outlasts its grace period by this much is stuck, and promises nothing.
 _MOST_OVERDUE = 2 * MINUTE
+# Of the gap that is left. Against a wide gap every pod is small, and together they do help.
+_NEGLIGIBLE_SHARE = 0.05
+_NEVER_NEGLIGIBLE = {Resource.CPU: 0.05, Resource.MEMORY: 64 * MIB}
 
 
 def evicted(state: State, eviction: Eviction, now: float) -> State:
@@ -41,31 +48,59 @@ def freed(leaving: Mapping[str, Leaving], resource: Resource) -> float:
     return sum(each.usage.get(resource, 0) for each in leaving.values())
 
 
+class Choice(NamedTuple):
+    evictions: list[Eviction]
+    leaving: dict[str, Leaving]  # once they are evicted
+    notices: list[Notice]
+
+
 def choose(
     firing: Sequence[Verdict], leaving: Mapping[str, Leaving], spared: Mapping[str, float], this: Round
-) -> tuple[list[Eviction], dict[str, Leaving]]:
-    """And who is leaving once they are evicted. A pod that was not measured is never chosen."""
+) -> Choice:
+    """A pod that was not measured is never chosen."""
     verdicts, leaving = this.by_urgency(each for each in firing if each.rule.evicts), dict(leaving)
     room = this.limits.most_evictions - sum(each.evicted_at == this.now for each in leaving.values())
     chosen: list[Eviction] = []
+    notices: list[Notice] = []
     for verdict in verdicts:
-        resource, candidates = resource_of(verdict.rule), this.scene.candidates[verdict.rule]
+        rule, futile = verdict.rule, set[str]()
+        resource, candidates = resource_of(rule), this.scene.candidates[rule]
         gap = this.gap(verdict, resource)
-        for pod in this.in_order(candidates, resource):
+        for pod in (*this.in_order(candidates, resource), None):
             if gap is None:
                 # Nobody knows how much a pod relieves this metric, so one goes at a time.
+                left = math.inf
                 is_enough = any(this.scene.by_uid.get(uid) in (None, *candidates) for uid in leaving)
             else:
-                is_enough = freed(leaving, resource) >= gap - SLACK
+                left = gap - freed(leaving, resource)
+                is_enough = left <= SLACK
             if is_enough or len(chosen) >= room:
                 break
+            if pod is None:
+                notices += (Notice(Reason.NOTHING_TO_DO, f"{rule.key}: {why}") for why in sorted(futile))
+                break
             usage = this.usage(pod)
-            if usage.get(resource) and pod.ends is None and pod.uid not in leaving and pod.uid not in spared:
-                chosen.append(
-                    Eviction(pod, _grace(pod, verdicts, this), usage, verdict.rule.key, verdict.numbers)
-                )
+            if not usage.get(resource) or pod.ends is not None or pod.uid in leaving or pod.uid in spared:
+                continue
+            if why := _futility(pod, rule, left, this):
+                futile.add(why)
+            else:
+                chosen.append(Eviction(pod, _grace(pod, verdicts, this), usage, rule.key, verdict.numbers))
                 leaving[pod.uid] = Leaving(usage, this.now)
-    return chosen, leaving
+    return Choice(chosen, leaving, notices)
+
+
+def _futility(pod: Resident, rule: Rule, gap: float, this: Round) -> str | None:
+    """Why evicting it would not help. With no figure that moves, so that it is said once."""
+    resource, others = resource_of(rule), f"no pod that is left and allows {rule.action_name}"
+    if rule.metric in metrics.OF_CGROUPS - metrics.OF_CONTENTION:
+        own = (each for each in this.scene.selected[rule] if each.pod_uid == pod.uid)
+        if any((this.samples.of(each, rule.metric) or 0) > rule.watermark for each in own):
+            return None
+        return f"{others} is itself selected and above the watermark, and evicting another would not help"
+    if this.usage(pod)[resource] < min(_NEGLIGIBLE_SHARE * gap, _NEVER_NEGLIGIBLE[resource]):
+        return f"{others} uses enough {resource.label} for its eviction to help"
+    return None
 
 
 def _grace(pod: Resident, verdicts: Sequence[Verdict], this: Round) -> int | None:

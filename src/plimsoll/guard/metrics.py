@@ -36,6 +36,8 @@ OF_NODE = frozenset(
     | {*LOADS, *DISKS, *NETWORKS, *PRESSURES}
 )
 OF_CGROUPS = frozenset({CGROUP_CPU, CGROUP_MEMORY, QUOTA, PERIOD, SHARES, RUN_QUEUE, *CGROUP_PRESSURES})
+# What a container suffers from its neighbours, as against what it does itself.
+OF_CONTENTION = frozenset({RUN_QUEUE, *CGROUP_PRESSURES})
 KNOWN = OF_NODE | OF_CGROUPS | {ELASTIC_SHARE, ELASTIC_CPU, ELASTIC_MEMORY}
 
 DISK_LABEL, INTERFACE_LABEL = "diskName", "NetInterface"

@@ -69,6 +69,9 @@ def in_force(objects: Iterable[PolicyObject], node_labels: Mapping[str, str]) ->
     for item in valid:
         if isinstance(item, PodQos):
             policies.grants.append(Grant(item))
+            if absent := [repr(each) for each in item.spec.allowed_actions if each not in actions]:
+                message = f"spec.allowedActions names no valid AvoidanceAction: {', '.join(absent)}"
+                policies.complaints.append(Complaint(item, message, False))
         elif isinstance(item, NodeQos):
             found = list(_rules(item, actions))
             policies.rules.extend(each for each in found if isinstance(each, Rule))
@@ -86,7 +89,7 @@ def _rules(item: NodeQos, actions: Mapping[str, ActionSpec]) -> Iterator[Rule | 
         if faults or not metric:
             yield Complaint(item, f"the rule {spec.name!r} is skipped: {'; '.join(faults)}", True)
             continue
-        yield Rule(
+        rule = Rule(
             policy=item.metadata.name,
             name=spec.name,
             metric=metric.name,
@@ -98,6 +101,11 @@ def _rules(item: NodeQos, actions: Mapping[str, ActionSpec]) -> Iterator[Rule | 
             action_name=spec.action_name,
             action=actions[spec.action_name],
         )
+        yield rule
+        for doubt in validation.throttle_doubts(rule.metric) if rule.throttle else ():
+            yield Complaint(
+                item, f"the rule {spec.name!r} takes the action {spec.action_name}, but {doubt}", False
+            )
 
 
 @dataclass(frozen=True)

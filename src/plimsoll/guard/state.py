@@ -31,6 +31,8 @@ class Throttle(NamedTuple):
     replaced: int | None
     limit: int  # the container's, in millicores, when `original` was read
     rules: frozenset[str]
+    # With no original quota, what it used before the first step stands in for one. 0 if not known.
+    used_before: int = 0
 
 
 class Leaving(NamedTuple):

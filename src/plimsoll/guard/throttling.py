@@ -44,7 +44,7 @@ class Throttler:
         self.throttles: dict[Cgroup, Throttle] = {}
         self.changes: dict[Cgroup, QuotaChange] = {}
         self.notices: list[Notice] = []
-        self.lowered: set[Resident] = set()
+        self.lowered: dict[Resident, list[str]] = {}  # with each container's step, in words
         self._readings: dict[Cgroup, _Reading | None] = {}
         for cgroup, throttle in before.items():
             self._check(cgroup, throttle)
@@ -98,26 +98,30 @@ class Throttler:
                     break
                 if pod.ends is None and pod.uid not in leaving and pod not in self.lowered:
                     wanting = [each for each in verdicts if pod in this.scene.candidates[each.rule]]
-                    releases = [self._lower(pod, box, wanting, verdict) for box in pod.boxes]
-                    self.lowered |= {pod} if any(each is not None for each in releases) else set()
-                    freed += sum(filter(None, releases))
+                    freed += sum(self._lower(pod, box, wanting, verdict) for box in pod.boxes)
 
-    def _lower(self, pod: Resident, box: Box, wanting: Sequence[Verdict], cause: Verdict) -> float | None:
-        """The cores that it frees, or None if it is left alone."""
+    def _lower(self, pod: Resident, box: Box, wanting: Sequence[Verdict], cause: Verdict) -> float:
+        """Returns the cores that it frees."""
         reading = self._read(box.cgroup)
         if reading is None or reading.usage is None or box.cgroup in self.changes:
-            return None
+            return 0
         specs = [spec for each in wanting if (spec := each.rule.throttle)]
         known = self.throttles.get(box.cgroup)
         original = known.original if known else reading.quota
-        limit = reading.microseconds(box.limit) or max(original, 0)
-        floor = max(reading.microseconds(box.request), -(-limit * max(each.floor for each in specs) // 100))
         base = round(reading.usage * reading.period) if reading.quota == UNLIMITED else reading.quota
-        quota = max(base * (100 - max(each.step for each in specs)) // 100, floor, LEAST_QUOTA)
+        used_before = ((known and known.used_before) or base) if original == UNLIMITED else 0
+        limit = reading.microseconds(box.limit) or used_before or original
+        floor = max(reading.microseconds(box.request), -(-limit * max(each.floor for each in specs) // 100))
+        step = max(each.step for each in specs)
+        quota = max(base * (100 - step) // 100, floor, LEAST_QUOTA)
         if quota >= base:
-            return None
+            return 0
         rules = frozenset(each.rule.key for each in wanting) | (known.rules if known else frozenset())
-        self.throttles[box.cgroup] = Throttle(original, quota, None, box.limit, rules)
+        self.throttles[box.cgroup] = Throttle(original, quota, None, box.limit, rules, used_before)
+        to = f"up to {step}% below its use" if reading.quota == UNLIMITED else reading.show(quota)
+        self.lowered.setdefault(pod, []).append(
+            f"container {box.name} from {reading.show(reading.quota)} to {to}"
+        )
         self._set(box.cgroup, reading, quota, f"{pod}/{box.name}")
         if not known:
             change = f"from {reading.show(original)} to {reading.show(quota)}, and further while this lasts"
@@ -155,11 +159,15 @@ class Throttler:
 
     def _raise(self, pod: Resident, box: Box, reading: _Reading, step: int | None, why: str) -> float:
         """All the way if there is no `step`. Returns the cores that it may now take."""
-        original, cores = self.throttles[box.cgroup].original, reading.quota / reading.period
+        throttle, cores = self.throttles[box.cgroup], reading.quota / reading.period
+        original, is_binding = throttle.original, reading.usage is None or reading.usage >= _BINDING * cores
         stepped = reading.quota * (100 + (step or 0)) // 100
         if original == UNLIMITED:
-            is_binding = reading.usage is None or reading.usage >= _BINDING * cores
-            is_done = not is_binding or cores >= (self._this.samples.of_node(metrics.CORES) or _MOST_CORES)
+            is_done = (
+                not is_binding
+                or 0 < throttle.used_before <= reading.quota
+                or cores >= (self._this.samples.of_node(metrics.CORES) or _MOST_CORES)
+            )
         else:
             is_done = stepped >= original
         quota = original if is_done or step is None else stepped
@@ -169,4 +177,7 @@ class Throttler:
             self.notices.append(
                 Notice(Reason.RELEASED, f"container {box.name} goes {change}: {why}", pod, box.cgroup)
             )
-        return 0 if quota == UNLIMITED else max(0, quota / reading.period - max(cores, reading.usage or 0))
+        if quota == UNLIMITED:
+            # Nobody knows how much it wants, so the others wait for the next round to show it.
+            return math.inf if is_binding else 0
+        return max(0, quota / reading.period - max(cores, reading.usage or 0))

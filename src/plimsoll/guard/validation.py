@@ -128,3 +128,13 @@ def _rule_doubts(spec: RuleSpec, place: str) -> Iterator[str]:
             yield f"{place} is {rule.value}, which means {value:g} millicores: {rule.name} needs no suffix"
         if rule.name in _PERCENTAGES and value >= 100:
             yield f"{place} is {rule.value}, which {rule.name} cannot exceed"
+        if rule.name in (metrics.CPU_PERCENT, metrics.MEMORY_PERCENT) and value <= 1:
+            yield f"{place} is {rule.value}, which means {value:g}%: is it {100 * value:g}?"
+
+
+def throttle_doubts(metric: str) -> Iterator[str]:
+    """Of a rule whose action throttles CPU."""
+    if metric in metrics.PRESSURES and metric.startswith("cpu_"):
+        yield f"throttling raises {metric}, so the rule may never be restored"
+    if "mem" in metric:
+        yield f"throttling CPU frees no memory, so it does not lower {metric}"
