@@ -123,7 +123,9 @@ def test_the_breaker_halts_after_three_rollbacks_and_when_many_targets_fall_toge
         applied(shop, kvpa, "RolledBack")
     eventually(lambda: operator.metric("plimsoll_apply_paused"))
     others = [asking(shop, f"web-{n}", 1, "3") for n in range(10)]
-    assert "3 rollouts were rolled back" in applied(shop, others[-1][0], "Paused")
+    assert f"3 rollouts were rolled back within an hour, those of {shop.namespace}/bad-0" in applied(
+        shop, others[-1][0], "Paused"
+    )
     assert requests(shop) == ["2"] * 13
 
     shop.api.patch(budget_of(shop), {"metadata": {"annotations": {PAUSED: None}}})

@@ -49,6 +49,19 @@ def test_the_breaker_halts_once(counts, workloads, halts):
     assert (bool(why), tripped(after, workloads, NOON)[1]) == (halts, None)
 
 
+def test_the_breaker_names_the_last_few_workloads_that_still_count():
+    spending = Spending().plus(NOON - 7200, None, "shop/old", rollbacks=1)
+    for name in "abc":
+        spending = spending.plus(NOON, None, f"shop/{name}", rollbacks=1).plus(
+            NOON, None, "shop/fine", changes=1
+        )
+    spending, why = tripped(spending, 9, NOON)
+    assert why == "3 rollouts were rolled back within an hour, those of shop/a, shop/b, shop/c"
+    for number in range(10):
+        spending = spending.plus(NOON + 60 * number, None, str(number), falls=1)
+    assert tripped(spending, 10, NOON + 600)[1].endswith("minutes, among them those of 5, 6, 7, 8, 9")
+
+
 @pytest.mark.parametrize(
     ("text", "when", "is_open"),
     [

@@ -1,21 +1,26 @@
 """Rollouts: the canary, going back, VPA's and Katalyst's rules, and what users of VPA have reported."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
 from plimsoll import Quantity
 from plimsoll.model.objects import Autoscaler, LimitRange, ResourceQuota
-from plimsoll.model.units import GIB, HOUR, Resource
+from plimsoll.model.units import DAY, GIB, HOUR, Resource
 from plimsoll.plan.reasons import Finding, Reason
+from plimsoll.plan.rollout import katalyst
 from plimsoll.plan.rollout.brief import Options, with_caution
 from plimsoll.plan.rollout.hourly import follow_hour
 from plimsoll.sizing.advice import Doubt
+from plimsoll.sizing.katalyst.kinds import AutoscalerStatus, KatalystAutoscaler, KatalystRecommendation
+from plimsoll.sizing.katalyst.operations import status_for
 from plimsoll.sizing.tracking.figures import Figures, Today
 from tests.lab import manifests
-from tests.plan.world import SOAK, START, World, katalyst_brief, typed, vpa_brief
+from tests.plan.world import SOAK, START, TARGET_REF, World, katalyst_brief, typed, vpa_brief
 
 LESS, MORE = {"cpu": "500m", "memory": "512Mi"}, {"cpu": "2", "memory": "2Gi"}
 PAUSED = Finding(Reason.PAUSED, "paused")
@@ -81,6 +86,84 @@ def test_harm_after_a_pure_increase_halts_and_more_is_then_tried_on_a_pod_that_i
     assert world.run().values(resource="memory") == ["5Gi", "1Gi", "1Gi"]
 
 
+@pytest.mark.parametrize("bounds", [None, ({"memory": "1500Mi"}, {"memory": "9Gi"})])
+def test_after_a_halt_more_goes_first_to_the_pod_that_was_killed(bounds):
+    world = World(vpa_brief("InPlace", MORE)).run().restart("web-0", "OOMKilled").run(HOUR)
+    world.brief = vpa_brief("InPlace", MORE | {"memory": "5Gi"}, bounds=bounds)
+    assert world.run().values(resource="memory") == ["5Gi", "1Gi", "1Gi"]
+
+
+def test_a_spent_budget_names_the_kill_that_waits_for_it_and_that_pod_is_next():
+    world = World(vpa_brief("InPlace", MORE)).restart("web-2", "OOMKilled")
+    world.allowance = 0
+    assert world.run().reason == "BudgetSpent"
+    assert "web-2 waits for more memory: app was OOM-killed at 2027-01-15 08:00 UTC" in world.message
+    world.allowance = 1
+    assert world.run().log == ["resize web-2"]
+
+
+def memory(limit, **others):
+    return katalyst_brief({"memory": "256Mi", **others}, {"memory": limit})
+
+
+@pytest.mark.parametrize("victim", ["changed", "new", "gone"])
+@pytest.mark.parametrize("mode", ["InPlace", "Recreate"])
+def test_for_a_day_after_a_cut_a_kill_rolls_it_back_whatever_the_budget(mode, victim):
+    world = World(vpa_brief(mode, LESS)).run(LONG)
+    assert (world.reason, world.record.trials) == ("AtTarget", {})
+    world.now += DAY - LONG
+    name = world.create()["metadata"]["name"] if victim == "new" else min(world.pods)
+    world.allowance, world.wait = 0, PAUSED
+    world.restart(name, "OOMKilled").pods.pop(name if victim == "gone" else "", None)
+    world.once()
+    assert (world.last.has_rolled_back, f"app was OOM-killed in {name}" in world.message) == (True, True)
+    world.allowance, world.wait = 99, None
+    assert (world.run(LONG).reason, len(world.record.failures)) == ("RolledBack", 1)
+    assert [world.size(each) for each in (*world.pods, world.create())] == [START] * len(world.pods)
+
+
+@pytest.mark.parametrize(
+    ("target", "seconds", "reason"),
+    [
+        pytest.param(LESS, DAY, "OOMKilled", id="a-day-later"),
+        pytest.param(LESS, 0, "Error", id="another-restart"),
+        pytest.param({"cpu": "500m"}, 0, "OOMKilled", id="only-cpu-fell"),
+        pytest.param(MORE, 0, "OOMKilled", id="memory-rose"),
+    ],
+)
+def test_nothing_else_undoes_a_rollout_that_has_ended(target, seconds, reason):
+    world = World(vpa_brief("InPlace", target)).restart("web-1", "OOMKilled").run(LONG)
+    world.now += seconds
+    assert (world.restart("web-0", reason).run().reason, len(world.log)) == ("AtTarget", 3)
+    assert bool(world.record.cuts) == (reason == "Error")
+
+
+@pytest.mark.parametrize("seconds", [9, LONG], ids=["under-way", "ended"])
+def test_each_kill_undoes_one_of_two_cuts(seconds):
+    world = World(memory("1Gi")).run(LONG)
+    world.brief = memory("512Mi")
+    world.run(seconds).restart("web-0", "OOMKilled").run(LONG).create()
+    assert world.values("limits", "memory") == ["1Gi"] * 4
+    world.restart("web-1", "OOMKilled").run(LONG).create()
+    assert world.values("limits", "memory") == ["2Gi"] * 5
+
+
+def test_kills_at_a_deeper_cut_are_not_held_against_the_earlier_one_when_the_status_lags():
+    world = World(memory("1Gi")).run(LONG)
+    world.brief, world.kubelet_obeys = memory("512Mi"), False
+    world.run(9).restart("web-0", "OOMKilled").once()
+    world.restart("web-0", "OOMKilled").run(9)
+    assert (world.run(LONG).values("limits", "memory"), world.reason) == (["1Gi"] * 3, "RolledBack")
+
+
+@pytest.mark.parametrize("newer", [memory("512Mi"), memory("1Gi", cpu="2")], ids=["deeper", "more-cpu"])
+def test_a_kill_after_a_cut_also_ends_the_rollout_that_builds_on_it(newer):
+    world = World(memory("1Gi")).run(LONG)
+    world.brief = newer
+    world.run(9).restart("web-2", "OOMKilled").run(LONG)
+    assert (world.values("limits", "memory"), world.reason) == (["2Gi"] * 3, "RolledBack")
+
+
 def test_a_kill_counts_when_its_pod_has_gone_and_an_earlier_one_does_not():
     world = World(katalyst_brief(LESS, {"memory": "600Mi"})).restart("web-0", "OOMKilled")
     assert world.run(SOAK - 9).reason == "Canary"
@@ -98,6 +181,38 @@ def test_a_newer_target_takes_over_the_canary_and_goes_back_to_the_last_good_siz
     world.brief = katalyst_brief({"cpu": "400m"})
     assert world.run(SOAK - 1).values() == ["400m", "1", "1"]
     assert world.restart("web-0").run().values() == ["1"] * 3
+
+
+@pytest.mark.parametrize("cpu", ["3", "500m"], ids=["other-cpu", "the-same-cpu"])
+def test_what_a_newer_target_does_not_state_goes_back_to_the_last_good_size(cpu):
+    world = World(katalyst_brief(LESS, {"memory": "1Gi"})).run(9)
+    world.brief = katalyst_brief({"cpu": cpu})
+    assert (world.run(LONG).reason, world.record.cuts) == ("AtTarget", [])
+    assert [*map(world.size, world.pods)] == [START | {"requests": {"cpu": cpu, "memory": "1Gi"}}] * 3
+
+
+def test_a_newer_target_takes_no_memory_away_that_it_does_not_state_and_removes_no_limit():
+    world = World(katalyst_brief({"cpu": "2"}, {"cpu": "3", "memory": "4Gi"})).run(9)
+    world.brief = katalyst_brief({"memory": "900Mi"})
+    assert world.run(LONG).size("web-0") == {
+        "requests": {"cpu": "1", "memory": "900Mi"},
+        "limits": {"cpu": "16", "memory": "4Gi"},
+    }
+
+
+def test_a_recommendation_that_cannot_be_read_is_invalid_and_not_absent():
+    spec = {"targetRef": TARGET_REF, "updatePolicy": {"podUpdatingStrategy": "Inplace"}}
+    item = typed({"metadata": {}, "spec": spec}, KatalystAutoscaler)
+    brief = katalyst.brief_of(
+        item,
+        AutoscalerStatus(),
+        Options(),
+        is_opted_in=True,
+        is_our_advice=False,
+        unreadable="-1 is negative",
+    )
+    world = World(brief).run()
+    assert (world.reason, world.message) == ("InvalidSpec", "its recommendation is invalid: -1 is negative")
 
 
 @pytest.mark.parametrize("how", ["pod", "policy"])
@@ -244,6 +359,15 @@ def test_katalysts_strategies(brief, expected):
     assert World(brief).run(LONG).values() == expected
 
 
+def test_the_manuals_recommendation_is_applied():
+    manual = (Path(__file__).parents[2] / "docs/apply.md").read_text(encoding="utf-8")
+    documents = yaml.safe_load_all(manual.split("```yaml")[1].split("```")[0])
+    item, recommendation = map(typed, documents, (KatalystAutoscaler, KatalystRecommendation))
+    status = status_for(item, recommendation.spec).status
+    world = World(katalyst.brief_of(item, status, Options(), is_opted_in=True, is_our_advice=False))
+    assert world.run(LONG).size("web-2") == {"requests": LESS, "limits": {"memory": "1Gi"}}
+
+
 def test_off_and_katalysts_recreate_ask_for_nothing():
     briefs = (
         vpa_brief("Off", LESS),
@@ -310,6 +434,22 @@ HIGHER = [{"resources": ["cpu"], "changeRequirement": "TargetHigherThanRequests"
             "OverQuota",
             "1Gi of 7Gi limits.memory left",
         ),
+        (
+            katalyst_brief({"cpu": "14500m"}),
+            None,
+            "NoRoomOnNode",
+            "web-0, web-1, web-2: node has 13 CPU free, and it needs 13.5 more",
+        ),
+        (
+            vpa_brief("InPlace", {"memory": "64000Mi"}),
+            None,
+            "NoRoomOnNode",
+            "62464Mi memory free, and it needs 62976Mi",
+        ),
+        (katalyst_brief({"memory": "512m"}), None, "InvalidSize", "512m, and the least is 4Mi: m is a"),
+        (katalyst_brief({"cpu": "0"}), None, "InvalidSize", "CPU request would be 0, and the least is 1m"),
+        (katalyst_brief(LESS, name="ap"), None, "InvalidSpec", "container named ap: they have app"),
+        (vpa_brief("Initial", LESS), lambda w: setattr(w, "has_webhook", False), "NoWebhook", "certificate"),
         (katalyst_brief({"memory": "3Gi"}), None, "InvalidSize", "3Gi memory under a limit of 2Gi"),
         (
             katalyst_brief({"memory": "2Gi"}, {"cpu": "1"}),

@@ -44,11 +44,13 @@ def vpa_brief(mode, target, policy=None, bounds=None, options=None, **update):
     return vpa.brief_of(typed(item, VerticalAutoscaler), options or Options())
 
 
-def katalyst_brief(requests=None, limits=None, by_pod=None, policy=None, is_opted_in=True, **update):
+def katalyst_brief(
+    requests=None, limits=None, by_pod=None, policy=None, is_opted_in=True, name="app", **update
+):
     def entries(requests, limits=None):
         return [
             {
-                "containerName": "app",
+                "containerName": name,
                 "requests": {"target": requests or {}},
                 "limits": {"target": limits or {}},
             }

@@ -16,10 +16,14 @@ from plimsoll.model import limit_range, resource_quota
 from plimsoll.model.objects import Cluster, LimitRange, Pod, PodSpec, ResourceQuota
 from plimsoll.model.owners import ref_of
 from plimsoll.model.pods import effective_requests, held_requests, qos_class, units
+from plimsoll.model.quantity import Quantity
 from plimsoll.model.resource_quota import Charge, charge_of
-from plimsoll.model.units import Resource, counted, show_units
+from plimsoll.model.units import GIB, MIB, Resource, counted, show_units
 from plimsoll.plan.reasons import Finding, Reason
-from plimsoll.plan.sizes import Sizes, changes, in_force, with_sizes
+from plimsoll.plan.sizes import Sizes, changes, in_force, sizes_of, with_sizes
+
+# Less is a slip, such as 512m for 512Mi.
+_LEAST = {Resource.CPU: Quantity.parse("1m"), Resource.MEMORY: Quantity.parse("4Mi")}
 
 
 class How(Enum):
@@ -55,6 +59,7 @@ def check(pod: Pod, sizes: Sizes, how: How, ground: Ground, peaks: Mapping[str, 
 def own_faults(
     pod: Pod, sizes: Sizes, how: How, hot_nodes: Collection[str], peaks: Mapping[str, float]
 ) -> Iterator[Finding]:
+    yield from _too_small(sizes_of(pod.spec), sizes)
     for name, size in sizes.items():
         for resource, limit in size.limits.items():
             if (request := size.requests.get(resource, limit)) > limit or not limit:
@@ -76,19 +81,37 @@ def own_faults(
             yield Finding(Reason.NODE_IS_HOT, f"the guard has marked {pod.spec.node_name}, so {change} waits")
 
 
+def _too_small(before: Sizes, after: Sizes) -> Iterator[Finding]:
+    """What a pod has already is not ours to judge."""
+    for name, side, resource, old, new in changes(before, after):
+        if new is not None and new < _LEAST[resource] and (old is None or new < old):
+            what = f"{name}'s {resource.label} {side.removesuffix('s')}"
+            is_milli = resource is Resource.MEMORY and str(new).endswith("m")
+            hint = ": m is a thousandth of a byte, and Mi a mebibyte" * is_milli
+            yield Finding(
+                Reason.INVALID_SIZE, f"{what} would be {new}, and the least is {_LEAST[resource]}{hint}"
+            )
+
+
 def outside_ranges(spec: PodSpec, ranges: Sequence[LimitRange]) -> Finding | None:
     found = limit_range.violations(limit_range.with_defaults(spec, ranges), ranges) if ranges else ()
     return next((Finding(Reason.LIMIT_RANGE, each) for each in found), None)
 
 
 def over_quota(
-    namespace: str, old: Sequence[tuple[Charge, int]], new: Sequence[tuple[Charge, int]], ground: Ground
+    namespace: str,
+    old: Sequence[tuple[Charge, int]],
+    new: Sequence[tuple[Charge, int]],
+    ground: Ground,
+    booked: Sequence[tuple[Charge, int]] = (),
 ) -> Iterator[Finding]:
+    """`booked` are changes that the ledger does not hold."""
     for quota in ground.quotas.get(namespace, {}).values():
         more = resource_quota.total(quota, new) - resource_quota.total(quota, old)
         # Its status may not show our latest resize yet.
         used = resource_quota.total(quota, ground.ledger.charges.get(namespace, {}).items())
         used |= Counter({name: each.milli_value for name, each in quota.status.used.items()})
+        used.update(resource_quota.total(quota, booked))
         if (room := resource_quota.room(quota, used, more)) and not room.times:
             yield Finding(Reason.QUOTA, room.message)
 
@@ -101,7 +124,11 @@ def _lack_of_room(pod: Pod, spec: PodSpec, how: How, ledger: Ledger) -> Finding 
     }
     shown = " and ".join(f"{show_units(name, amount)} {name.label}" for name, amount in wanted.items())
     if how is How.CREATED:
-        if max(more.values(), default=0) <= 0 or _is_within_a_node(spec, wanted, ledger):
+        if (
+            max(more.values(), default=0) <= 0
+            or not ledger.table.nodes
+            or _is_within_a_node(spec, wanted, ledger)
+        ):
             return None
         return Finding(Reason.NO_ROOM, f"no node that it may run on is large enough for {shown}")
 
@@ -128,9 +155,21 @@ def _lack_at_home(node: str, more: Mapping[Resource, int], ledger: Ledger, *, mu
         return f"its node {node} is not known" if node else "it is not on a node"
     for name, amount in more.items():
         if amount > (free := int(ledger.free(name)[position])) and (must_fit or amount > 0):
-            has, needs = (show_units(name, max(each, 0)) for each in (free, amount))
+            has, needs = _in_one_unit(name, max(free, 0), max(amount, 0))
             return f"{node} has {has} {name.label} free, and it needs {needs} more"
     return None
+
+
+def _in_one_unit(resource: Resource, has: int, needs: int) -> tuple[str, str]:
+    """Rounded apart, so that a shortfall never reads as a fit."""
+    if resource is Resource.CPU:
+        return (
+            (f"{has}m", f"{needs}m")
+            if max(has, needs) < 1000
+            else (f"{has / 1000:.12g}", f"{needs / 1000:.12g}")
+        )
+    unit, suffix = (MIB, "Mi") if has % GIB or needs % GIB else (GIB, "Gi")
+    return f"{has // unit}{suffix}", f"{-(-needs // unit)}{suffix}"
 
 
 def _is_within_a_node(spec: PodSpec, wanted: Mapping[Resource, int], ledger: Ledger) -> bool:

@@ -113,7 +113,9 @@ class ApplyController:
 
     def _enqueue(self, ref: Ref) -> None:
         record = self._shelf.get(ref).record
-        (self._under_way if record and (record.trials or record.undoings) else self._others).add(ref)
+        (
+            self._under_way if record and (record.trials or record.undoings or record.cuts) else self._others
+        ).add(ref)
 
     async def lead(self) -> None:
         await self._watching.synced()
@@ -158,7 +160,7 @@ class ApplyController:
         if self._shelf.pause:
             return Finding(
                 Reason.PAUSED,
-                f"{where} has {PAUSED_ANNOTATION}: {self._shelf.pause[:200]}",
+                f"{where} has {PAUSED_ANNOTATION}: {self._shelf.pause[:600]}",
             )
         if brief.options.is_paused:
             return Finding(Reason.PAUSED, f"it has the annotation {PAUSED_ANNOTATION}")
@@ -246,7 +248,7 @@ class ApplyController:
                 if (found := self._scene(ref)) is None:
                     return 1
                 this = step(stored.record, scene := found[0])
-                await self._charge(this, scene.now)
+                await self._charge(ref, this, scene.now)
                 await self._carry_out(ref, asker, stored, this)
         else:
             await self._carry_out(ref, asker, stored, this)
@@ -257,11 +259,11 @@ class ApplyController:
         idle = RECHECK_SECONDS if findings[0].reason is Reason.AT_TARGET else SECONDS_AFTER_REFUSAL
         return 0 if this.changes else min([idle, *(at - scene.now for at in this.wake_at if at > scene.now)])
 
-    async def _charge(self, this: Pass, now: float) -> None:
+    async def _charge(self, ref: Ref, this: Pass, now: float) -> None:
         if (spending := self._shelf.spending) is None:
             return
         counts = {"changes": this.changes, "rollouts": this.has_begun, "falls": this.has_fallen}
-        await self._spend(spending.plus(now, None, **counts), now)
+        await self._spend(spending.plus(now, None, str(ref), **counts), now)
 
     async def _spend(self, spending: budget.Spending, now: float) -> None:
         spending, why = budget.tripped(spending, len(self._metrics.standing), now)
@@ -283,14 +285,14 @@ class ApplyController:
         finally:
             await self._reporter.announce(ref, asker, this.news)
             if this.has_rolled_back:
-                await self._count_rollback()
+                await self._count_rollback(ref)
 
-    async def _count_rollback(self) -> None:
+    async def _count_rollback(self, ref: Ref) -> None:
         for _ in range(_WORKERS):
             with suppress(Conflict):
                 async with self._spending:
                     if spending := self._shelf.spending:
-                        await self._spend(spending.plus(now := time.time(), rollbacks=1), now)
+                        await self._spend(spending.plus(now := time.time(), None, str(ref), rollbacks=1), now)
                     return
             await asyncio.sleep(0.5)
 

@@ -3,17 +3,35 @@
 from msgspec.structs import replace
 
 from plimsoll.model.live_pod import LivePod
+from plimsoll.model.units import Resource, show_time
 from plimsoll.plan.check import How, check
 from plimsoll.plan.reasons import Finding, Reason
 from plimsoll.plan.rollout import symptoms
 from plimsoll.plan.rollout.disruption import Tolerance
+from plimsoll.plan.rollout.naming import about_pods
 from plimsoll.plan.rollout.record import Departure, Trial
 from plimsoll.plan.rollout.scene import SECONDS_FOR_WEBHOOKS, Evict, Pass, Resize, Scene
 from plimsoll.plan.rollout.target import resized
-from plimsoll.plan.sizes import Sizes, changes, described, in_force, lowers, sizes_of
+from plimsoll.plan.rollout.undoing import without_removals
+from plimsoll.plan.sizes import Sizes, changed, changes, described, in_force, lowers, sizes_of
 
 # A new pod could have what one in place cannot.
 _FOR_EVICTION = Reason.NO_RESIZE, Reason.QOS, Reason.NO_ROOM
+_OF_THE_WORKLOAD = Reason.TOLERANCE, Reason.MIN_REPLICAS, Reason.NO_RESIZE, Reason.NO_WEBHOOK
+NO_WEBHOOK = Finding(Reason.NO_WEBHOOK, "a new pod gets its size from the webhook, which has no certificate")
+
+
+def wanted(pod: LivePod, trial: Trial | None, scene: Scene) -> Sizes:
+    """An earlier candidate is undone where the target is silent. Like a rollback, that lowers no memory."""
+    size, goals = sizes_of(pod.spec), scene.brief.target.goals(pod.metadata.name)
+    if trial and trial.goals != goals:
+        back = (
+            each
+            for each in changes(size, trial.good)
+            if not each.is_lower or (each.resource is Resource.CPU and each.new)
+        )
+        size = without_removals(pod, changed(size, back), scene)
+    return resized(size, goals)
 
 
 class Advance:
@@ -22,11 +40,28 @@ class Advance:
         self._tolerance = Tolerance(this.record, scene)
 
     def _wanted(self, pod: LivePod) -> Sizes:
-        return resized(sizes_of(pod.spec), self._brief.target.goals(pod.metadata.name))
+        return wanted(pod, self._record.trials.get(pod.metadata.uid), self._scene)
+
+    def _has_halted(self, pod: LivePod) -> bool:
+        """It came to harm after an increase, and has that size still."""
+        return any(
+            (each.reason, each.pod, each.size) == (Reason.HALTED, pod.metadata.name, sizes_of(pod.spec))
+            for each in self._record.failures
+        )
+
+    def _kill_to_answer(self, pod: LivePod) -> tuple[float, str] | None:
+        """Its last OOM kill, if that container is to get more memory."""
+        kill = self._scene.kills.get(pod.metadata.name)
+        found = changes(in_force(pod), self._wanted(pod)) if kill else ()
+        raised = {each.container for each in found if each.resource is Resource.MEMORY and not each.is_lower}
+        return kill if kill and kill[1] in raised else None
 
     def due(self) -> list[LivePod]:
-        """Those that have an earlier candidate come first, then growth, then the larger difference."""
+        """Those with an earlier candidate, then the OOM-killed, then growth, then the larger difference."""
         record, brief = self._record, self._brief
+
+        def was_tried(pod: LivePod) -> bool:
+            return pod.metadata.uid in record.trials or self._has_halted(pod)
 
         def is_due(uid: str, pod: LivePod) -> bool:
             if not pod.active or pod.is_static or uid in record.departures or not brief.is_matched(pod):
@@ -34,21 +69,22 @@ class Advance:
             if (trial := record.trials.get(uid)) and trial.goals == brief.target.goals(trial.pod):
                 return False
             is_off = self._wanted(pod) != sizes_of(pod.spec)
-            return is_off and (trial is not None or brief.is_due(pod, brief.target, self._scene.now))
+            return is_off and (was_tried(pod) or brief.is_due(pod, brief.target, self._scene.now))
 
-        def rank(pod: LivePod) -> tuple[bool, bool, bool, float, str]:
+        def rank(pod: LivePod) -> tuple[bool, bool, bool, bool, float, str]:
             found = changes(in_force(pod), self._wanted(pod))
             difference = sum(abs(float(c.new or 0) / float(c.old) - 1) if c.old else 1 for c in found)
-            only_shrinks, meta = all(each.is_lower for each in found), pod.metadata
-            return meta.uid not in record.trials, only_shrinks, pod.is_available, -difference, meta.name
+            urgency = not was_tried(pod), not self._kill_to_answer(pod), all(c.is_lower for c in found)
+            return *urgency, pod.is_available, -difference, pod.metadata.name
 
         return sorted((pod for uid, pod in self._scene.pods.items() if is_due(uid, pod)), key=rank)
 
     def begin(self, due: list[LivePod]) -> None:
         """With the first that may. The ledger has to hear of it before another is checked."""
         if due and self._scene.allowance <= 0:
-            self._this.findings.extend(filter(None, [self._scene.when_spent]))
+            self._note_spent(due)
             return
+        refusals: list[tuple[str, Finding]] = []
         for pod in due:
             size = self._wanted(pod)
             obstacle = self._try_in_place(pod, size) if self._brief.method.resizes else None
@@ -60,21 +96,25 @@ class Advance:
                 obstacle = self._try_eviction(pod, size)
             if obstacle is None:
                 self._this.changes = 1
-                return
-            self._note(pod, obstacle)
+                break
+            refusals.append((_whose(pod, obstacle), obstacle))
             if obstacle.reason is Reason.TOLERANCE:
-                return
+                break
+        self._this.findings += about_pods(refusals)
+
+    def _note_spent(self, due: list[LivePod]) -> None:
+        if (spent := self._scene.when_spent) is None:
+            return
+        for pod in due:
+            if kill := self._kill_to_answer(pod):
+                waiting = f"{pod.metadata.name} waits for more memory"
+                killed = f"{kill[1]} was OOM-killed at {show_time(int(kill[0]))}"
+                spent = spent._replace(message=f"{spent.message}, and {waiting}: {killed}")
+                break
+        self._this.findings.append(spent)
 
     def _note(self, pod: LivePod, obstacle: Finding) -> None:
-        is_own = obstacle.reason not in (
-            Reason.TOLERANCE,
-            Reason.MIN_REPLICAS,
-            Reason.NO_RESIZE,
-            Reason.NO_WEBHOOK,
-        )
-        self._this.findings.append(
-            obstacle._replace(message=f"{pod.metadata.name}: {obstacle.message}") if is_own else obstacle
-        )
+        self._this.findings += about_pods([(_whose(pod, obstacle), obstacle)])
 
     def _against_in_place(self, pod: LivePod, size: Sizes) -> Finding | None:
         scene = self._scene
@@ -110,9 +150,7 @@ class Advance:
 
     def _against_eviction(self, pod: LivePod, size: Sizes) -> Finding | None:
         if not self._scene.has_webhook:
-            return Finding(
-                Reason.NO_WEBHOOK, "a new pod gets its size from the webhook, which has no certificate"
-            )
+            return NO_WEBHOOK
         if not self._brief.may_evict(pod, self._brief.target):
             return Finding(
                 Reason.REQUIREMENTS, f"evictionRequirements exclude {described(in_force(pod), size)}"
@@ -186,6 +224,10 @@ class Advance:
             self._record.trials[pod.metadata.uid] = replace(
                 trial, goals={}, size=sizes_of(pod.spec), is_sent=True
             )
+
+
+def _whose(pod: LivePod, obstacle: Finding) -> str:
+    return "" if obstacle.reason in _OF_THE_WORKLOAD else pod.metadata.name
 
 
 def _resize(pod: LivePod, trial: Trial) -> Resize:

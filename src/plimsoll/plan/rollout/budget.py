@@ -11,6 +11,7 @@ from plimsoll.model.units import DAY, HOUR, MINUTE
 _LEAST_ROLLBACKS, _SHARE_ROLLED_BACK = 3, 0.2
 _LEAST_FALLS, _SHARE_FALLING, _TOGETHER = 10, 0.25, 15 * MINUTE
 _SECONDS_CROWDED = 7 * DAY
+_MOST_NAMED = 5
 
 # By the Unix time at which a minute began.
 Tally = dict[int, int]
@@ -34,11 +35,16 @@ class Spending(Slim, frozen=True):
     falls: Tally = {}
     # Nodes on which hourly CPU could not grow, and when.
     crowded: dict[str, float] = {}
+    # The last few workloads that count towards the breaker, and in which minute.
+    rolled_back: dict[str, int] = {}
+    fallen: dict[str, int] = {}
 
     def is_crowded(self, node: str, now: float) -> bool:
         return node in self.crowded and now < self.crowded[node] + _SECONDS_CROWDED
 
-    def plus(self, now: float, crowded: Mapping[str, float] | None = None, **counts: int) -> "Spending":
+    def plus(
+        self, now: float, crowded: Mapping[str, float] | None = None, workload: str = "", **counts: int
+    ) -> "Spending":
         """Without what no longer counts."""
         minute, tallies = int(now) // MINUTE * MINUTE, {}
         for name in "changes", "hourly_changes", "rollouts", "rollbacks", "falls":
@@ -46,7 +52,18 @@ class Spending(Slim, frozen=True):
             if counts.get(name):
                 tally[minute] = tally.get(minute, 0) + counts[name]
         nodes = {node: at for node, at in self.crowded.items() if self.is_crowded(node, now)}
-        return Spending(**tallies, crowded=nodes | dict(crowded or {}))
+
+        def named(before: Mapping[str, int], count: str, seconds: int) -> dict[str, int]:
+            every = {**before, workload: minute} if workload and counts.get(count) else before
+            kept = sorted((at, name) for name, at in every.items() if _counts(at, now, seconds))
+            return {name: at for at, name in kept[-_MOST_NAMED:]}
+
+        return Spending(
+            **tallies,
+            crowded=nodes | dict(crowded or {}),
+            rolled_back=named(self.rolled_back, "rollbacks", HOUR),
+            fallen=named(self.fallen, "falls", _TOGETHER),
+        )
 
 
 def _counts(minute: int, now: float, seconds: int) -> bool:
@@ -62,7 +79,12 @@ def tripped(spending: Spending, workloads: int, now: float) -> tuple[Spending, s
     rollbacks, falls = recent(spending.rollbacks, now), recent(spending.falls, now, _TOGETHER)
     why = None
     if rollbacks >= max(_LEAST_ROLLBACKS, _SHARE_ROLLED_BACK * recent(spending.rollouts, now)):
-        why = f"{rollbacks} rollouts were rolled back within an hour"
+        why = f"{rollbacks} rollouts were rolled back within an hour{_among(spending.rolled_back, rollbacks)}"
     elif falls >= max(_LEAST_FALLS, _SHARE_FALLING * workloads):
         why = f"{falls} of {workloads} recommendations fell steeply within {_TOGETHER // MINUTE} minutes"
-    return replace(spending, rollbacks={}, falls={}) if why else spending, why
+        why += _among(spending.fallen, falls)
+    return replace(spending, rollbacks={}, falls={}, rolled_back={}, fallen={}) if why else spending, why
+
+
+def _among(names: Mapping[str, int], count: int) -> str:
+    return f", {'among them ' * (count > len(names))}those of {', '.join(names)}" if names else ""

@@ -5,9 +5,9 @@ from msgspec.structs import replace
 from plimsoll.model.live_pod import LivePod
 from plimsoll.model.units import MINUTE
 from plimsoll.plan.reasons import Finding, Reason
-from plimsoll.plan.rollout import symptoms
+from plimsoll.plan.rollout import probation, symptoms
 from plimsoll.plan.rollout.creation import birthmark_of
-from plimsoll.plan.rollout.record import Failure, Trial, Undoing
+from plimsoll.plan.rollout.record import Cut, Failure, Trial, Undoing
 from plimsoll.plan.rollout.scene import Pass, Scene
 from plimsoll.plan.rollout.symptoms import Harm
 from plimsoll.plan.rollout.target import Target, is_near, resized
@@ -21,6 +21,9 @@ _SECONDS_FOR_A_REPLACEMENT = 10 * MINUTE
 
 def follow(this: Pass, scene: Scene) -> None:
     _adopt(this, scene)
+    if relapse := probation.relapse(this.record, scene):
+        _fail_late(this, scene, *relapse)
+        return
     for uid, trial in list(this.record.trials.items()):
         if found := _examine(this, scene, uid, trial):
             _fail(this, scene, trial, found)
@@ -120,6 +123,27 @@ def _fail(this: Pass, scene: Scene, trial: Trial, harm: Harm) -> None:
             harm.killed,
         ),
     )
+
+
+def _fail_late(this: Pass, scene: Scene, cut: Cut, kill: probation.Kill) -> None:
+    """A rollout that is under way ends too, since it builds on the size that failed."""
+    record = this.record
+    for uid, pod in scene.pods.items():
+        size = back = sizes_of(pod.spec)
+        if trial := record.trials.get(uid):
+            back = restored(back, trial.good)
+        if undoing := record.undoings.get(uid):
+            back = restored(back, undoing.size)
+        if pod.active and (back := probation.taken_back(record, cut, pod.metadata.name, back)) != size:
+            record.undoings[uid] = Undoing(back, scene.now)
+    probation.revoke(record, cut, kill)
+    this.has_rolled_back = True
+    message = (
+        f"within a day of {described(cut.good, cut.size)}, {kill.container} was OOM-killed in {kill.pod}: "
+        "what was lowered goes back"
+    )
+    about = kill.pod, cut.goals, cut.good, cut.size, kill.container
+    _remember(this, Failure(record.rollout, scene.revision, Reason.ROLLED_BACK, message, *about))
 
 
 def _remember(this: Pass, failure: Failure) -> None:

@@ -9,6 +9,7 @@ from plimsoll.model.units import Resource
 from plimsoll.plan.check import How, check
 from plimsoll.plan.reasons import Finding, Reason
 from plimsoll.plan.rollout import symptoms
+from plimsoll.plan.rollout.naming import about_pods
 from plimsoll.plan.rollout.record import Record
 from plimsoll.plan.rollout.scene import Resize, Scene
 from plimsoll.plan.sizes import Sizes, changes, in_force, lowers, sizes_of
@@ -34,6 +35,7 @@ def follow_hour(
         p for uid, p in scene.pods.items() if p.is_available and uid not in busy and scene.brief.is_matched(p)
     ]
     wanted = [(pod, _wanted(pod, scene, requests)) for pod in pods if not pod.is_static]
+    refusals: list[tuple[str, Finding]] = []
     for pod, size in sorted(
         wanted, key=lambda each: (lowers(sizes_of(each[0].spec), each[1]), each[0].metadata.name)
     ):
@@ -59,9 +61,10 @@ def follow_hour(
         elif obstacle and obstacle.reason is Reason.NO_ROOM and pod not in hour.deferred:
             hour.deferred.append(pod)
         if obstacle:
-            hour.findings.append(obstacle._replace(message=f"{pod.metadata.name}: {obstacle.message}"))
+            refusals.append((pod.metadata.name, obstacle))
         else:
             hour.resize = hour.resize or Resize(pod, size)
+    hour.findings += about_pods(refusals)
     return hour
 
 

@@ -26,8 +26,12 @@ def brief_of(
     *,
     is_opted_in: bool,
     is_our_advice: bool,
+    unreadable: str = "",
 ) -> Brief | None:
-    """None if it is off, or asks for Recreate, which Katalyst refuses."""
+    """None if it is off, or asks for Recreate, which Katalyst refuses.
+
+    `unreadable` is why its recommendation cannot be read, as with a negative quantity.
+    """
     update = item.spec.update_policy
     if update.pod_updating_strategy not in ("Inplace", "BestEffortInplace"):
         return None
@@ -52,13 +56,16 @@ def brief_of(
         {pod: goals(own) for pod, own in by_pod.items()},
     )
     workload = f"{item.spec.target_ref.kind} {item.spec.target_ref.name}"
+    hold = None
+    if not is_opted_in:
+        hold = Finding(Reason.NOT_OPTED_IN, f'{workload} lacks the annotation {OPT_IN}: "true"')
+    elif unreadable:
+        hold = Finding(Reason.INVALID, f"its recommendation is invalid: {unreadable}")
     return Brief(
         Method.IN_PLACE,
         target.only(lambda _, resource: resource in tuple(Resource)),
         options,
-        None
-        if is_opted_in
-        else Finding(Reason.NOT_OPTED_IN, f'{workload} lacks the annotation {OPT_IN}: "true"'),
+        hold,
         is_our_advice=is_our_advice,
         is_matched=partial(operations.is_matched, item),
         sizes_new_pods=is_opted_in and not update.pod_matching_strategy.endswith("ForHistoricalPod"),

@@ -71,6 +71,18 @@ class Failure(Slim, frozen=True):
     killed: str = ""  # the container that ran out of memory
 
 
+class Cut(Slim, frozen=True):
+    """The pods whose memory a rollout, now ended, lowered from one size to another."""
+
+    rollout: int
+    until: float
+    goals: Goals
+    good: Sizes
+    size: Sizes
+    is_shared: bool  # so it stands for any pod of that size, such as a new one
+    pods: tuple[str, ...] = ()  # by name
+
+
 class Record(Struct, omit_defaults=True, rename="camel"):
     """Pods are by UID."""
 
@@ -85,6 +97,9 @@ class Record(Struct, omit_defaults=True, rename="camel"):
     departures: dict[str, Departure] = {}
     undoings: dict[str, Undoing] = {}
     failures: list[Failure] = []
+    cuts: list[Cut] = []
+    good_before: dict[int, Target] = {}  # by the rollout of each cut
+    kills_judged: float = 0  # the time of the last that was held against the cuts
 
     def end_rollout(self) -> None:
         self.candidate, self.is_proved, self.trials, self.departures = None, False, {}, {}

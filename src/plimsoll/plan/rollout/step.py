@@ -7,9 +7,11 @@ from msgspec.structs import replace
 
 from plimsoll.model.units import Resource, counted
 from plimsoll.plan.reasons import Finding, Reason
-from plimsoll.plan.rollout.advancing import Advance
+from plimsoll.plan.rollout import probation
+from plimsoll.plan.rollout.advancing import NO_WEBHOOK, Advance, wanted
 from plimsoll.plan.rollout.brief import Method
 from plimsoll.plan.rollout.following import follow
+from plimsoll.plan.rollout.naming import absent_containers
 from plimsoll.plan.rollout.record import Failure, Record, Refusal
 from plimsoll.plan.rollout.scene import Evict, Pass, Resize, Scene
 from plimsoll.plan.rollout.target import Target, figures, is_near, is_no_more, resized
@@ -104,8 +106,10 @@ def _obstacle(this: Pass, scene: Scene, failure: Failure | None) -> Finding | No
     brief, record = scene.brief, this.record
     if last := record.failures[-1] if record.undoings and record.failures else failure:
         return Finding(last.reason, last.message)
-    if brief.hold or brief.target:
+    if brief.hold:
         return brief.hold
+    if brief.target:
+        return NO_WEBHOOK if brief.method is Method.INITIAL and not scene.has_webhook else None
     return next(iter(brief.omissions), Finding(Reason.NO_TARGET, "there is no recommendation to apply"))
 
 
@@ -120,7 +124,8 @@ def _aim(this: Pass, scene: Scene) -> None:
         record.is_proved = target == record.good
     elif target != record.candidate:
         for uid, trial in record.trials.items():
-            if resized(trial.size, goals := target.goals(trial.pod)) == trial.size:
+            goals = target.goals(trial.pod)
+            if resized(trial.size, goals) == trial.size == wanted(scene.pods[uid], trial, scene):
                 record.trials[uid] = replace(trial, goals=goals)
         is_same = bool(record.trials) and all(t.goals == target.goals(t.pod) for t in record.trials.values())
         record.candidate, record.is_proved = target, target == record.good or (record.is_proved and is_same)
@@ -162,10 +167,12 @@ def _conclude(this: Pass, scene: Scene, *, is_settled: bool) -> None:
     )
     if record.departures or not all(soaked):
         return
-    if record.candidate and record.is_proved:
-        record.good = record.candidate
-    elif record.trials and not is_settled:
+    proved = record.candidate if record.is_proved else None
+    if record.trials and not (proved or is_settled):
         return  # They have an earlier candidate, and may yet have to go back.
+    probation.begin(record, scene)
+    if proved:
+        record.good = proved
     elif is_settled and any(
         _runs_at(target, pod.metadata.name, sizes_of(pod.spec))
         for pod in scene.pods.values()
@@ -201,6 +208,7 @@ def _standing(this: Pass, scene: Scene, obstacle: Finding | None, wants_more: bo
             Finding(Reason.CANARY, f"the next pod {'to be created ' * is_initial}gets the new size first")
         )
     else:
-        found += [*scene.brief.omissions, Finding(Reason.AT_TARGET, "no pod needs a change")]
+        found += [*absent_containers(scene), *scene.brief.omissions]
+        found.append(Finding(Reason.AT_TARGET, "no pod needs a change"))
     found.sort(key=lambda each: each.reason is Reason.TOLERANCE and bool(record.trials or record.departures))
     return list(dict.fromkeys(found))

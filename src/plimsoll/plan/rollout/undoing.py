@@ -30,6 +30,9 @@ def undo(this: Pass, scene: Scene) -> None:
             and (symptoms.has_size(pod, size) or scene.now > undoing.asked_at + _LONGEST_WAIT)
         ):
             del undoings[uid]
+            if this.record.cuts:
+                # A kill at the size that it has just left may yet be reported.
+                this.record.kills_judged = max(this.record.kills_judged, scene.now)
         elif action := _action(this, scene, pod, undoing, size):
             takes_it_down = isinstance(action, Evict) or bool(symptoms.restarting(pod, action.size, {}))
             # The pod that failed goes at once. Restarting all the healthy ones together would be an outage.
@@ -69,9 +72,13 @@ def _action(
 
 
 def _reachable_in_place(pod: LivePod, size: Sizes, scene: Scene) -> Sizes | None:
+    size = without_removals(pod, size, scene)
+    return size if scene.has_resize and qos_class(with_sizes(pod.spec, size)) is qos_class(pod.spec) else None
+
+
+def without_removals(pod: LivePod, size: Sizes, scene: Scene) -> Sizes:
     """A limit cannot be removed from a pod, so the node's whole size stands in for none."""
     table, now = scene.ground.ledger.table, sizes_of(pod.spec)
     position = table.positions.get(pod.spec.node_name)
     whole = {} if position is None else table.nodes[position].status.allocatable
-    size = changed(now, (c._replace(new=c.new or whole.get(c.resource, c.old)) for c in changes(now, size)))
-    return size if scene.has_resize and qos_class(with_sizes(pod.spec, size)) is qos_class(pod.spec) else None
+    return changed(now, (c._replace(new=c.new or whole.get(c.resource, c.old)) for c in changes(now, size)))

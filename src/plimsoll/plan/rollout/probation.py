@@ -1,0 +1,128 @@
+"""The day after a rollout that lowered memory, in which an OOM kill still takes it back."""
+
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from plimsoll.model.live_pod import LivePod
+from plimsoll.model.quantity import Quantity
+from plimsoll.model.units import DAY, Resource
+from plimsoll.plan.rollout import symptoms
+from plimsoll.plan.rollout.record import Cut, Record
+from plimsoll.plan.rollout.scene import Scene
+from plimsoll.plan.rollout.target import Target, resized
+from plimsoll.plan.sizes import Change, Sizes, changes, in_force, restored, sizes_of
+
+
+class Kill(NamedTuple):
+    at: float
+    pod: str
+    container: str
+
+
+def begin(record: Record, scene: Scene) -> None:
+    """Just before a rollout ends, while `record.good` is still the size before it."""
+    cuts: list[Cut] = []
+    names: list[list[str]] = []
+    for trial in record.trials.values():
+        is_shared = not (record.candidate and trial.pod in record.candidate.by_pod)
+        cut = Cut(record.rollout, scene.now + DAY, trial.goals, trial.good, trial.size, is_shared)
+        if _lowered(cut):
+            if cut not in cuts:
+                cuts.append(cut)
+                names.append([])
+            names[cuts.index(cut)].append(trial.pod)
+    if cuts:
+        record.cuts = record.cuts + [
+            replace(cut, pods=tuple(pods)) for cut, pods in zip(cuts, names, strict=True)
+        ]
+        record.good_before = record.good_before | {record.rollout: record.good}
+        # Not `now`: a kill in the rollout's last moments may not have been reported yet.
+        record.kills_judged = max(record.kills_judged, record.rollout - 1, *(k.at for k in _kills(scene)))
+
+
+def relapse(record: Record, scene: Scene) -> tuple[Cut, Kill] | None:
+    """A new kill at a lowered size, and the latest cut to that size. Each kill is judged once."""
+    _keep(record, (each for each in record.cuts if scene.now < each.until))
+    kills = sorted(each for each in _kills(scene) if each.at > record.kills_judged) if record.cuts else []
+    if not kills:
+        return None
+    record.kills_judged = kills[-1].at
+    pods = {pod.metadata.name: pod for pod in scene.pods.values()}
+    for kill in kills:
+        for cut in _covering(record.cuts, kill.pod):
+            size = _size_at(kill, pods.get(kill.pod), cut, record)
+            if any(c.container == kill.container and _is(operator.eq, size, c) for c in _lowered(cut)):
+                return cut, kill
+    return None
+
+
+def taken_back(record: Record, failed: Cut, pod: str, size: Sizes) -> Sizes:
+    """A pod that has been cut further since goes back too."""
+    for cut in _covering((each for each in record.cuts if each.rollout == failed.rollout), pod):
+        if any(_is(operator.le, size, each) for each in _lowered(cut)):
+            return restored(size, cut.good)
+    return size
+
+
+def revoke(record: Record, failed: Cut, kill: Kill) -> None:
+    """New pods get the size that was good before, and no later rollback returns to the one that failed."""
+    good = record.good_before.get(failed.rollout, Target())
+    size = resized(failed.good, good.goals(kill.pod))
+    # It was good already, and that rollout only brought the last pods to it.
+    is_fatal = any(c.container == kill.container and _is(operator.le, size, c) for c in _lowered(failed))
+    record.good = Target() if is_fatal else good
+    record.good_before = {
+        rollout: record.good if rollout > failed.rollout else each
+        for rollout, each in record.good_before.items()
+    }
+    _keep(record, (each for each in record.cuts if each.rollout != failed.rollout))
+
+
+def _keep(record: Record, cuts: Iterable[Cut]) -> None:
+    record.cuts = list(cuts)
+    rollouts = {each.rollout for each in record.cuts}
+    record.good_before = {key: each for key, each in record.good_before.items() if key in rollouts}
+    record.kills_judged = record.kills_judged if rollouts else 0
+
+
+def _kills(scene: Scene) -> Iterator[Kill]:
+    yield from (Kill(at, pod, container) for pod, (at, container) in scene.kills.items())
+    # The scene has only each pod's last, which may be another container's.
+    for pod in (each for each in scene.pods.values() if each.metadata.name in scene.kills):
+        for status in pod.statuses:
+            end = status.state.terminated or status.last_state.terminated
+            if end and end.reason == "OOMKilled" and end.finished_at:
+                yield Kill(end.finished_at.timestamp(), pod.metadata.name, status.name)
+
+
+def _size_at(kill: Kill, pod: LivePod | None, cut: Cut, record: Record) -> Sizes:
+    """Empty if it is not known."""
+    if pod and pod.created <= kill.at:
+        if pod.metadata.uid in record.undoings:
+            return {}
+        # The status may show the kill before the size that caused it.
+        late = symptoms.delay(pod, 0)
+        return in_force(pod) if late and late.is_pending else sizes_of(pod.spec)
+    if trial := next((each for each in record.trials.values() if each.pod == kill.pod), None):
+        return trial.size
+    return resized(cut.size, record.good.goals(kill.pod)) if kill.pod in cut.pods else {}
+
+
+def _covering(cuts: Iterable[Cut], pod: str) -> list[Cut]:
+    """The latest first, and of one rollout's the pod's own."""
+    found = (each for each in cuts if each.is_shared or pod in each.pods)
+    return sorted(found, key=lambda each: (-each.rollout, pod not in each.pods))
+
+
+def _lowered(cut: Cut) -> list[Change]:
+    """For each container its memory limit or, if only that fell, its request."""
+    found = (c for c in changes(cut.good, cut.size) if c.resource is Resource.MEMORY and c.is_lower)
+    return [*{each.container: each for each in found}.values()]
+
+
+def _is(compare: Callable[[Quantity, Quantity], bool], size: Sizes, cut: Change) -> bool:
+    amount = getattr(size[cut.container], cut.side).get(cut.resource) if cut.container in size else None
+    return amount is not None and cut.new is not None and compare(amount, cut.new)
