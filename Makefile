@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-node lint tools constraints
+.PHONY: demo test test-node test-browser lint tools constraints
 
 demo: .venv/.installed
 	@$(BIN)/plimsoll scan --demo
@@ -14,6 +14,10 @@ test: tools
 test-node: tools
 	@$(BIN)/python -m tests.lab.node_parts
 	$(BIN)/pytest tests/node
+
+# The HTML report in Debian's Chromium, which it installs likewise.
+test-browser: .venv/.installed-dev
+	$(BIN)/pytest tests/browser
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check src tests benchmarks tools

@@ -66,7 +66,7 @@ def load_yaml(data: bytes, name: Path | str) -> list[Any]:
     """Every document that is not empty, with null fields left out as the API server would leave them."""
     try:
         _check_size(data, name)
-        return [_without_nulls(document) for document in yaml.load_all(data, _Loader) if document is not None]
+        return [without_nulls(document) for document in yaml.load_all(data, _Loader) if document is not None]
     except yaml.MarkedYAMLError as error:
         # The error's own text may quote the file, which may be a kubeconfig.
         line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
@@ -96,7 +96,7 @@ def _check_size(data: bytes, name: Path | str) -> None:
             raise PlimsollError(f"the aliases in {name} expand to more than {MAX_YAML_ALIAS_NODES:,} values")
 
 
-def _without_nulls(value: Any) -> Any:
+def without_nulls(value: Any) -> Any:
     if isinstance(value, dict):
-        return {str(key): _without_nulls(item) for key, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+        return {str(key): without_nulls(item) for key, item in value.items() if item is not None}
+    return [without_nulls(item) for item in value] if isinstance(value, list) else value

@@ -1,11 +1,20 @@
 """etcd, Kubernetes, Prometheus, grpcurl and Helm, fetched from conda-forge into `.tools` on first use."""
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
 PREFIX = Path(__file__).parents[2] / ".tools"
-PACKAGES = ["kubernetes-server=1.34.3", "etcd>=3.4", "prometheus>=2.34", "grpcurl", "kubernetes-helm>=3.14"]
+KUBERNETES = os.environ.get("LAB_KUBERNETES", "1.34.3")
+PACKAGES = [
+    f"kubernetes-server={KUBERNETES}",
+    f"kubernetes-client={KUBERNETES}",
+    "etcd>=3.4",
+    "prometheus>=2.34",
+    "grpcurl",
+    "kubernetes-helm>=3.14",
+]
 
 
 def binary(name):

@@ -15,7 +15,8 @@ from urllib.parse import quote
 
 from tests.lab import manifests, node_parts
 from tests.lab.binaries import binary
-from tests.lab.node_parts import PARTS, tool
+from tests.lab.debian import tool
+from tests.lab.node_parts import PARTS
 from tests.lab.process import eventually, free_port
 
 NAME, IMAGE = "localhost", "lab.test/busybox:1"

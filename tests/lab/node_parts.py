@@ -1,12 +1,12 @@
 """What the QEMU node is made of, from Debian. Only QEMU and three small tools are installed on the host."""
 
-import os
 import re
 import shutil
 import subprocess
 import tempfile
 from pathlib import Path
 
+from tests.lab import debian
 from tests.lab.binaries import PREFIX
 
 PARTS = PREFIX / "node"
@@ -20,27 +20,16 @@ _HOST_TOOLS = {
 _UNPACKED = ["containerd", "runc", "containernetworking-plugins", "busybox-static", "libseccomp2"]
 
 
-def tool(name):
-    return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin:/sbin")
-
-
 def kernel_version():
     return next((PARTS / "lib/modules").iterdir()).name
 
 
-def _apt(*arguments):
-    command = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", *arguments]
-    subprocess.run(["sudo", *command] if os.geteuid() else command, check=True, stdout=subprocess.DEVNULL)
-
-
 def install():
-    missing, stamp = [package for name, package in _HOST_TOOLS.items() if not tool(name)], PARTS / "complete"
-    if missing or not stamp.exists():
-        _apt("update")
-    if missing:
-        _apt("install", "--yes", "--no-install-recommends", *missing)
+    stamp = PARTS / "complete"
+    debian.install(_HOST_TOOLS)
     if stamp.exists():
         return
+    debian.apt("update")
     shutil.rmtree(PARTS, ignore_errors=True)
     depends = subprocess.check_output(["apt-cache", "depends", "linux-image-amd64"], text=True)
     kernel = re.search(r"Depends: (linux-image-\S+)", depends)[1]
@@ -48,7 +37,7 @@ def install():
         subprocess.run(["apt-get", "-qq", "download", kernel, *_UNPACKED], cwd=folder, check=True)
         for package in Path(folder).glob("*.deb"):
             subprocess.run(["dpkg-deb", "--extract", package, PARTS], check=True)
-    subprocess.run([tool("depmod"), "--basedir", PARTS, kernel_version()], check=True)
+    subprocess.run([debian.tool("depmod"), "--basedir", PARTS, kernel_version()], check=True)
     stamp.touch()
 
 

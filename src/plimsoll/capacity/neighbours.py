@@ -90,7 +90,7 @@ class Neighbourhood:
                 eligible &= table.selected(spec)
             if each.node_taints_policy == "Honor":
                 eligible &= table.tolerated(spec.tolerations)
-            selector = _narrowed(each.label_selector, component.labels, each.match_label_keys, ())
+            selector = narrowed(each.label_selector, component.labels, each.match_label_keys, ())
             # The scheduler counts no pod for an empty selector, though the new one matches it.
             counting = None if selector == LabelSelector() else selector
             matches = self._matcher(PodTerm(each.topology_key, counting), component.ref.namespace, {})
@@ -147,20 +147,26 @@ class Neighbourhood:
         return Tally(domains, frozenset(coming)).add(present)
 
     def _matcher(self, term: PodTerm, own_namespace: str, own_labels: Labels) -> Matcher:
-        selector = _narrowed(term.label_selector, own_labels, term.match_label_keys, term.mismatch_label_keys)
-        by_label = term.namespace_selector
-        named = term.namespaces or ((own_namespace,) if by_label is None else ())
-
-        def matches(namespace: str, labels: Labels) -> bool:
-            if selector is None or not selector.matches(labels):
-                return False
-            known = {"kubernetes.io/metadata.name": namespace} | self._namespace_labels.get(namespace, {})
-            return namespace in named or (by_label is not None and by_label.matches(known))
-
-        return matches
+        return matcher_of(term, own_namespace, own_labels, self._namespace_labels)
 
 
-def _narrowed(
+def matcher_of(
+    term: PodTerm, own_namespace: str, own_labels: Labels, namespace_labels: Mapping[str, Labels]
+) -> Matcher:
+    selector = narrowed(term.label_selector, own_labels, term.match_label_keys, term.mismatch_label_keys)
+    by_label = term.namespace_selector
+    named = term.namespaces or ((own_namespace,) if by_label is None else ())
+
+    def matches(namespace: str, labels: Labels) -> bool:
+        if selector is None or not selector.matches(labels):
+            return False
+        known = {"kubernetes.io/metadata.name": namespace, **namespace_labels.get(namespace, {})}
+        return namespace in named or (by_label is not None and by_label.matches(known))
+
+    return matches
+
+
+def narrowed(
     selector: LabelSelector | None, labels: Labels, same: Sequence[str], different: Sequence[str]
 ) -> LabelSelector | None:
     """With `matchLabelKeys` and `mismatchLabelKeys` filled in from the pod's own labels."""

@@ -7,13 +7,13 @@ from typing import Annotated
 
 from typer import Option
 
-from plimsoll.cli.console import OutputFlag, terminal_width, warn, write
+from plimsoll.cli.console import BacktestOutputFlag, terminal_width, warn, write
 from plimsoll.cli.flags import duration_flag
 from plimsoll.cli.sizing import CpuRiskFlag, EveryFlag, MemoryRiskFlag, ProfileFlag, StrategyFlag, sizing_from
 from plimsoll.cli.source import Observe, with_source_flags
 from plimsoll.errors import PlimsollError
 from plimsoll.model.units import DAY, HOUR
-from plimsoll.report.options import Output
+from plimsoll.report.options import BacktestOutput
 from plimsoll.sizing.risk import Horizon, Profile, Strategy
 
 
@@ -21,7 +21,7 @@ from plimsoll.sizing.risk import Horizon, Profile, Strategy
 def backtest(
     observe: Observe,
     *,
-    output: OutputFlag = Output.TABLE,
+    output: BacktestOutputFlag = BacktestOutput.TABLE,
     strategy: StrategyFlag = Strategy.PLIMSOLL,
     every: EveryFlag = Horizon.DAY,
     warm_up: Annotated[
@@ -67,19 +67,23 @@ def backtest(
         _save(decisions, decision_lines(result))
 
     match output:
-        case Output.TABLE | Output.WIDE:
+        case BacktestOutput.TABLE | BacktestOutput.WIDE:
             width = terminal_width()
             write(
                 render_charts(result, width=width) if chosen else render_table(result, top=top, width=width)
             )
-            if output is Output.WIDE:
+            if output is BacktestOutput.WIDE:
                 write(render_quality(result))
-        case Output.CSV:
+        case BacktestOutput.CSV:
             write(render_csv(result, headers=not no_headers))
-        case Output.JSON:
+        case BacktestOutput.JSON:
             write(as_json(backtest_document(result, top)))
-        case Output.YAML:
+        case BacktestOutput.YAML:
             write(as_yaml(backtest_document(result, top)))
+        case BacktestOutput.HTML:
+            from plimsoll.report.html import page
+
+            write(page.render_backtest(result, seen.history))
     warn(result.warnings)
 
 

@@ -6,11 +6,11 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from plimsoll.report.options import WIDTH, Output
+from plimsoll.report.options import WIDTH, AdviceOutput, BacktestOutput, Output
 from plimsoll.report.text import printable
 
 if TYPE_CHECKING:
@@ -19,9 +19,13 @@ if TYPE_CHECKING:
 _SECONDS_BETWEEN_LOG_LINES = 10
 
 
-OutputFlag = Annotated[
-    Output, Option("--output", "-o", metavar="FORMAT", case_sensitive=False, help=f"{'|'.join(Output)}.")
-]
+def _output_flag(choices: Iterable[str]) -> Any:
+    return Option("--output", "-o", metavar="FORMAT", case_sensitive=False, help=f"{'|'.join(choices)}.")
+
+
+OutputFlag = Annotated[Output, _output_flag(Output)]
+BacktestOutputFlag = Annotated[BacktestOutput, _output_flag(BacktestOutput)]
+AdviceOutputFlag = Annotated[AdviceOutput, _output_flag(AdviceOutput)]
 
 
 def terminal_width() -> int:

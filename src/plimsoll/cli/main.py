@@ -15,6 +15,7 @@ from plimsoll.cli.console import tell
 from plimsoll.cli.estimator import estimator
 from plimsoll.cli.fit import fit
 from plimsoll.cli.operator import operator
+from plimsoll.cli.plan import plan
 from plimsoll.cli.quota import quota
 from plimsoll.cli.scan import scan
 from plimsoll.cli.snapshot import snapshot
@@ -29,6 +30,7 @@ app = typer.Typer(
 app.command()(scan)
 app.command()(backtest)
 app.command()(fit)
+app.command()(plan)
 app.command()(quota)
 app.command()(snapshot)
 app.command()(operator)
@@ -41,7 +43,7 @@ def _root(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
 ) -> None:
-    """What Kubernetes containers should request, and how many more will fit.
+    """Give back what a Kubernetes cluster reserves and does not use, and keep it safe.
 
     To see what it does, try: plimsoll scan --demo
     """

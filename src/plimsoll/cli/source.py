@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Protocol
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from typer import Option
 
@@ -14,11 +14,25 @@ from plimsoll.model.units import DAY, HOUR
 
 if TYPE_CHECKING:
     from plimsoll.collect.observation import Observation
-    from plimsoll.collect.source import PrometheusSource
+    from plimsoll.collect.source import PrometheusSource, Source
 
 
-class Observe(Protocol):
-    def __call__(self, *, with_policies: bool = False) -> "Observation": ...
+class Observe(NamedTuple):
+    source: "Source"
+    is_quiet: bool
+
+    def __call__(self, *, with_policies: bool = False) -> "Observation":
+        from plimsoll.collect.observe import observe
+
+        with showing_progress(quiet=self.is_quiet) as progress:
+            return observe(replace(self.source, with_policies=with_policies), progress)
+
+    def everything(self) -> "Observation":
+        """The whole cluster, whatever -n and -l say."""
+        from plimsoll.model.selectors import LabelSelector
+
+        whole = replace(self.source, namespace=None, all_namespaces=True, selector=LabelSelector())
+        return Observe(whole, self.is_quiet)(with_policies=True)
 
 
 _LONGEST_HISTORY = 400 * DAY
@@ -80,7 +94,6 @@ def _observer(
     no_cache: Annotated[bool, flag("--no-cache", says="Neither read nor write cached history.")] = False,
     quiet: Annotated[bool, flag("--quiet", "-q", says="Show no progress.")] = False,
 ) -> Observe:
-    from plimsoll.collect.observe import observe
     from plimsoll.collect.source import Source
     from plimsoll.model.selectors import LabelSelector
 
@@ -121,11 +134,7 @@ def _observer(
         prometheus=replace(prometheus, concurrency=prometheus_concurrency, use_cache=not no_cache),
     )
 
-    def run(*, with_policies: bool = False) -> "Observation":
-        with showing_progress(quiet=quiet) as progress:
-            return observe(replace(source, with_policies=with_policies), progress)
-
-    return run
+    return Observe(source, quiet)
 
 
 # A command's first parameter receives a function that reads the source.

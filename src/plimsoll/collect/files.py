@@ -4,6 +4,7 @@ import codecs
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -20,7 +21,7 @@ from plimsoll.collect.objects import (
     may_own_pods,
 )
 from plimsoll.collect.stream import Item, JsonItems
-from plimsoll.documents import load_yaml, reading
+from plimsoll.documents import load_yaml, reading, without_nulls
 from plimsoll.errors import PlimsollError
 from plimsoll.model.objects import Cluster, Controller, Object, Pod
 from plimsoll.model.owners import Ref, ref_of
@@ -175,7 +176,7 @@ def decode_item(file: str, head: Head, raw: msgspec.Raw, default_namespace: str)
     if not name:
         raise PlimsollError(f"{file} has a {head.kind} without a name: is the file truncated?")
     try:
-        item = decode_object(head.api_version, head.kind, raw)
+        item = _decoded(head, raw)
     except (msgspec.DecodeError, UnicodeError) as error:
         raise PlimsollError(f"{file}: {head.kind} {name}: {error}") from None
     lacks_template = (
@@ -185,8 +186,21 @@ def decode_item(file: str, head: Head, raw: msgspec.Raw, default_namespace: str)
         raise PlimsollError(
             f"{file}: {head.kind} {name} has no containers: is it truncated, or a patch for kustomize build?"
         )
-    namespace = "" if isinstance(item, CLUSTER_WIDE) else item.metadata.namespace or default_namespace
+    namespace = (
+        ""
+        if head.kind in CLUSTER_WIDE and is_built_in(head.api_version, head.kind)
+        else item.metadata.namespace or default_namespace
+    )
     return replace(item, metadata=replace(item.metadata, name=name, namespace=namespace))
+
+
+def _decoded(head: Head, raw: msgspec.Raw) -> Object:
+    """The API server leaves out a field that is null, and tools that write JSON may not."""
+    with suppress(msgspec.ValidationError):
+        return decode_object(head.api_version, head.kind, raw)
+    return decode_object(
+        head.api_version, head.kind, msgspec.json.encode(without_nulls(msgspec.json.decode(raw)))
+    )
 
 
 def _relevant(custom: list[Controller], objects: list[Object]) -> list[Controller]:

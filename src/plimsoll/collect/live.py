@@ -11,6 +11,7 @@ from plimsoll.collect.objects import (
     CLUSTER_WIDE,
     EVERY_KIND,
     KINDS,
+    PLAN_KINDS,
     POLICY_KINDS,
     assemble,
     decode_object,
@@ -32,8 +33,8 @@ _CONSEQUENCES = {
 
 
 def api_resource(kind: str) -> ApiResource:
-    version, plural, shape = EVERY_KIND[kind]
-    return ApiResource(version, plural, kind, shape not in CLUSTER_WIDE)
+    version, plural, _ = EVERY_KIND[kind]
+    return ApiResource(version, plural, kind, kind not in CLUSTER_WIDE)
 
 
 UNFINISHED_PODS = api_resource("Pod")._replace(field_selector="status.phase!=Succeeded,status.phase!=Failed")
@@ -81,9 +82,13 @@ class LiveReader:
         decode = partial(decode_object, resource.api_version, resource.kind)
         try:
             found = await self._api.list_objects(resource, namespace, decode)
+        except NotFound:
+            if resource.kind not in PLAN_KINDS:
+                raise
+            return []
         except msgspec.ValidationError as error:
             raise PlimsollError(f"cannot read the cluster's {resource.plural}: {error}") from None
-        self._read_any |= resource.kind not in ("Node", "HorizontalPodAutoscaler", *POLICY_KINDS)
+        self._read_any |= resource.kind not in ("Node", "HorizontalPodAutoscaler", *POLICY_KINDS, *PLAN_KINDS)
         self._has_every_pod |= resource.kind == "Pod" and namespace is None
         return found
 

@@ -10,10 +10,13 @@ from plimsoll.model.objects import (
     Autoscaler,
     Cluster,
     Controller,
+    DisruptionBudget,
+    Extension,
     LimitRange,
     Namespace,
     Node,
     Object,
+    PersistentVolume,
     Pod,
     PriorityClass,
     ResourceQuota,
@@ -42,8 +45,27 @@ POLICY_KINDS: dict[str, tuple[str, str, type[Object]]] = {
     "PriorityClass": ("scheduling.k8s.io/v1", "priorityclasses", PriorityClass),
     "RuntimeClass": ("node.k8s.io/v1", "runtimeclasses", RuntimeClass),
 }
-EVERY_KIND = KINDS | POLICY_KINDS
-CLUSTER_WIDE = Node, Namespace, PriorityClass, RuntimeClass
+_CRANE = "ensurance.crane.io/v1alpha1"
+# What a plan consults besides. A cluster may not serve the custom ones.
+PLAN_KINDS: dict[str, tuple[str, str, type[Object]]] = {
+    "PodDisruptionBudget": ("policy/v1", "poddisruptionbudgets", DisruptionBudget),
+    "PersistentVolume": ("v1", "persistentvolumes", PersistentVolume),
+    "NodeQOS": (_CRANE, "nodeqoss", Extension),
+    "PodQOS": (_CRANE, "podqoss", Extension),
+    "AvoidanceAction": (_CRANE, "avoidanceactions", Extension),
+    "NodeQuotaConfig": ("dana.hns.io/v1alpha1", "nodequotaconfigs", Extension),
+}
+EVERY_KIND = KINDS | POLICY_KINDS | PLAN_KINDS
+CLUSTER_WIDE = {
+    "Node",
+    "Namespace",
+    "PriorityClass",
+    "RuntimeClass",
+    "PersistentVolume",
+    "NodeQOS",
+    "PodQOS",
+    "AvoidanceAction",
+}
 
 _DECODERS: dict[type[Object], msgspec.json.Decoder[Object]] = {
     shape: msgspec.json.Decoder(shape, dec_hook=decode_quantity)
@@ -65,9 +87,11 @@ def decode_object(api_version: str, kind: str, raw: msgspec.Raw | bytes) -> Obje
     """A kind that is not built in is taken for an owner, whose spec is used if it has the usual shape."""
     if is_built_in(api_version, kind):
         item: Object = _DECODERS[EVERY_KIND[kind][2]].decode(raw)
-        return replace(item, kind=kind) if isinstance(item, Controller) else item
+        if isinstance(item, Controller):
+            return replace(item, kind=kind, api_version="")
+        return replace(item, kind=kind) if isinstance(item, Extension) else item
     with suppress(msgspec.ValidationError):
-        return replace(_DECODERS[Controller].decode(raw), kind=kind)
+        return replace(_DECODERS[Controller].decode(raw), kind=kind, api_version=api_version)
     return Controller(_DECODERS[Object].decode(raw).metadata, kind)
 
 
@@ -89,4 +113,7 @@ def assemble(objects: Iterable[Object], *, has_every_pod: bool) -> Cluster:
         priority_classes=tuple(item for item in items if isinstance(item, PriorityClass)),
         runtime_classes=tuple(item for item in items if isinstance(item, RuntimeClass)),
         has_every_pod=has_every_pod,
+        budgets=tuple(item for item in items if isinstance(item, DisruptionBudget)),
+        volumes=tuple(item for item in items if isinstance(item, PersistentVolume)),
+        extensions=tuple(item for item in items if isinstance(item, Extension)),
     )

@@ -28,13 +28,15 @@ def observe(source: Source, progress: Callable[[int, int], None]) -> Observation
         end = max(observation.history.end, int(time.time()))
         observation = replace(observation, history=replace(observation.history, end=end))
 
-    narrowed = observation.narrowed(source.namespace, source.selector)
-    warnings = narrowed.warnings
-    if observation.workloads and not narrowed.workloads:
-        warnings += (_none_chosen(observation, source.namespace),)
-    return replace(
-        narrowed, history=add_kills_from_status(narrowed.history, narrowed.workloads), warnings=warnings
-    )
+    chosen = narrowed(observation, source)
+    return replace(chosen, history=add_kills_from_status(chosen.history, chosen.workloads))
+
+
+def narrowed(observation: Observation, source: Source) -> Observation:
+    chosen = observation.narrowed(source.namespace, source.selector)
+    if observation.workloads and not chosen.workloads:
+        return replace(chosen, warnings=(*chosen.warnings, _none_chosen(observation, source.namespace)))
+    return chosen
 
 
 def _none_chosen(observation: Observation, namespace: str | None) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import inspect
 
-from plimsoll.model.objects import PodSpec, Requirements, ResourceQuota
+from plimsoll.model.objects import Marks, PodSpec, Requirements, ResourceQuota
 from plimsoll.model.selectors import LabelSelector, Requirement
 
 _QUOTA_KEY = re.compile(
@@ -51,7 +51,7 @@ def _misspellings(path: str, value: Any, shape: inspect.Type) -> Iterator[Fault]
         case inspect.VarTupleType(item_type=item_type):
             for index, item in enumerate(value):
                 yield from _misspellings(f"{path}[{index}]", item, item_type)
-        case inspect.StructType(fields=fields) if fields:
+        case inspect.StructType(fields=fields) if fields and not issubclass(shape.cls, Marks):
             known = {each.encode_name: each.type for each in fields}
             folded = {name.lower(): name for name in known}
             for key, item in value.items():

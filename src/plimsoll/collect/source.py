@@ -40,7 +40,7 @@ class Source:
     selector: LabelSelector = field(default_factory=LabelSelector)
     history: int | None = None
     timeout: float = 120
-    with_policies: bool = False  # also read what `fit` needs
+    with_policies: bool = False  # also read what `fit` and `plan` need
     prometheus: PrometheusSource = PrometheusSource()
 
     @property

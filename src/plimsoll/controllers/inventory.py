@@ -22,6 +22,7 @@ from plimsoll.model.objects import (
     Cluster,
     Controller,
     ControllerSpec,
+    Marks,
     Metadata,
     Pod,
     PodSpec,
@@ -50,7 +51,7 @@ Name = TypeVar("Name", bound=Hashable)
 
 class _Owner(Controller, frozen=True):
     class Meta(Metadata, frozen=True):
-        class Annotations(Slim, frozen=True):
+        class Annotations(Marks, frozen=True):
             katalyst: str = field(default="", name=OPT_IN)
 
         annotations: Annotations = Annotations()

@@ -23,9 +23,10 @@ def read(path: str) -> bytes:
 
 def write(path: str, text: str) -> None:
     """A file that is not there is not made."""
-    descriptor = os.open(path, os.O_WRONLY | os.O_TRUNC)
+    descriptor = os.open(path, os.O_WRONLY)
     try:
-        os.write(descriptor, f"{text}\n".encode())
+        # The kernel's files ignore the size. A plain one is thus never seen empty, nor flushed to disk.
+        os.ftruncate(descriptor, os.write(descriptor, f"{text}\n".encode()))
     finally:
         os.close(descriptor)
 

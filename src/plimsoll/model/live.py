@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, field
 
-from plimsoll.model.objects import Metadata, OwnerReference, Time
+from plimsoll.model.objects import Marks, Metadata, OwnerReference, Time
 from plimsoll.model.slim import Present, Slim
 
 PLAIN_ANNOTATION, PAUSED_ANNOTATION = "plimsoll.dev/resource-quota", "plimsoll.dev/paused"
@@ -38,7 +38,7 @@ class Owner(OwnerReference, frozen=True):
     uid: str = ""
 
 
-class Annotations(Slim, frozen=True):
+class Annotations(Marks, frozen=True):
     """Plimsoll's settings on other projects' kinds."""
 
     plain_quota: str | None = field(default=None, name=PLAIN_ANNOTATION)

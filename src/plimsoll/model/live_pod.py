@@ -7,6 +7,7 @@ from plimsoll.model.objects import (
     Container,
     ContainerState,
     ContainerStatus,
+    Marks,
     Metadata,
     Pod,
     PodSpec,
@@ -44,8 +45,7 @@ class PodCondition(Condition, frozen=True):
 
 class LivePod(Pod, frozen=True):
     class Meta(Metadata, frozen=True):
-        class Annotations(Slim, frozen=True):
-            mirror: str | None = field(default=None, name="kubernetes.io/config.mirror")
+        class Annotations(Marks, frozen=True):
             source: str = field(default="api", name="kubernetes.io/config.source")
             candidate: str = field(default="", name=CANDIDATE_ANNOTATION)
 

@@ -1,6 +1,6 @@
 """Kubernetes objects, declaring only the fields that Plimsoll reads.
 
-Decoding drops everything else. That is what keeps environment values, command lines and annotations out
+Decoding drops everything else. That is what keeps environment values, command lines and most annotations out
 of snapshots, so weigh any field added here as something that users will send to other people.
 """
 
@@ -11,8 +11,16 @@ from typing import Annotated, Any
 from msgspec import Meta, field
 
 from plimsoll.model.quantity import Quantity
-from plimsoll.model.scheduling import Affinity, Port, SpreadConstraint, Taint, Toleration, Volume
-from plimsoll.model.selectors import Operator
+from plimsoll.model.scheduling import (
+    Affinity,
+    NodeSelector,
+    Port,
+    SpreadConstraint,
+    Taint,
+    Toleration,
+    Volume,
+)
+from plimsoll.model.selectors import LabelSelector, Operator
 from plimsoll.model.slim import Present, Slim
 
 Quantities = dict[str, Quantity]
@@ -21,6 +29,7 @@ Percent = Annotated[int, Meta(gt=0, lt=2**31)]
 Time = Annotated[datetime, Meta(tz=True)]
 
 _LARGEST_QUANTITY = 2**63 - 1
+_AUTOSCALER = "cluster-autoscaler.kubernetes.io"
 
 
 class OwnerReference(Slim, frozen=True):
@@ -30,6 +39,16 @@ class OwnerReference(Slim, frozen=True):
     controller: bool = False
 
 
+class Marks(Slim, frozen=True):
+    """The few annotations that say whether a pod may be moved, or a node removed."""
+
+    mirror: Any = field(default=None, name="kubernetes.io/config.mirror")
+    safe_to_evict: Any = field(default=None, name=f"{_AUTOSCALER}/safe-to-evict")
+    expendable_volumes: Any = field(default=None, name=f"{_AUTOSCALER}/safe-to-evict-local-volumes")
+    scale_down_disabled: Any = field(default=None, name=f"{_AUTOSCALER}/scale-down-disabled")
+    do_not_disrupt: Any = field(default=None, name="karpenter.sh/do-not-disrupt")
+
+
 class Metadata(Slim, frozen=True):
     name: str = ""
     namespace: str = ""
@@ -37,6 +56,7 @@ class Metadata(Slim, frozen=True):
     owner_references: tuple[OwnerReference, ...] = ()
     creation_timestamp: Time | None = None
     deletion_timestamp: Time | None = None
+    annotations: Marks = Marks()
 
     @property
     def controller(self) -> OwnerReference | None:
@@ -173,6 +193,7 @@ class Controller(Object, frozen=True):
     kind: str = ""
     spec: ControllerSpec = ControllerSpec()
     status: ControllerStatus = ControllerStatus()
+    api_version: str = ""
 
     @property
     def template(self) -> PodTemplate | None:
@@ -206,6 +227,7 @@ class Autoscaler(Object, frozen=True):
     """A HorizontalPodAutoscaler, `autoscaling/v2` or `v1`."""
 
     spec: AutoscalerSpec
+    api_version: str = "autoscaling/v2"
 
     @property
     def resource_metrics(self) -> list[ResourceMetric]:
@@ -294,6 +316,55 @@ class RuntimeClass(Object, frozen=True):
     scheduling: Scheduling = Scheduling()
 
 
+class DisruptionBudget(Object, frozen=True):
+    class Spec(Slim, frozen=True):
+        selector: LabelSelector | None = None
+        min_available: int | str | None = None
+        max_unavailable: int | str | None = None
+
+    class Status(Slim, frozen=True):
+        observed_generation: int = 0
+        disruptions_allowed: int = 0
+
+    spec: Spec = Spec()
+    status: Status = Status()
+
+
+class PersistentVolume(Object, frozen=True):
+    class Spec(Slim, frozen=True):
+        class ClaimRef(Slim, frozen=True):
+            namespace: str = ""
+            name: str = ""
+
+        class Reach(Slim, frozen=True):
+            required: NodeSelector | None = None
+
+        claim_ref: ClaimRef | None = None
+        node_affinity: Reach = Reach()
+
+    spec: Spec = Spec()
+
+
+class Extension(Object, frozen=True):
+    """A policy of the guard or a NodeQuotaConfig, left for its own part to read. Probes may hold secrets."""
+
+    class Spec(Slim, frozen=True):
+        selector: Any = None
+        rules: Any = None
+        allowed_actions: Any = None
+        label_selector: Any = None
+        scope_selector: Any = None
+        cool_down_seconds: Any = None
+        throttle: Any = None
+        eviction: Any = None
+        reserved_hours_to_live: Any = None
+        controlled_resources: Any = None
+        subnamespaces_roots: Any = None
+
+    kind: str = ""
+    spec: Spec = Spec()
+
+
 class Service(Object, frozen=True):
     class Spec(Slim, frozen=True):
         class Port(Slim, frozen=True):
@@ -319,6 +390,9 @@ class Cluster(Slim, frozen=True):
     runtime_classes: tuple[RuntimeClass, ...] = ()
     # False if pods were left out, so that nodes would look emptier than they are.
     has_every_pod: bool = False
+    budgets: tuple[DisruptionBudget, ...] = ()
+    volumes: tuple[PersistentVolume, ...] = ()
+    extensions: tuple[Extension, ...] = ()
 
 
 def decode_quantity(_: type, value: Any) -> Quantity:

@@ -98,10 +98,21 @@ class Port(Slim, frozen=True):
     protocol: Literal["TCP", "UDP", "SCTP"] = "TCP"
 
 
-class Volume(Slim, frozen=True):
-    """Only the kinds that tie a pod to some nodes, and nothing about them."""
+class Claim(Slim, frozen=True):
+    claim_name: str = ""
 
-    persistent_volume_claim: Present | None = None
+
+class Scratch(Slim, frozen=True):
+    medium: str = ""
+
+
+class Volume(Slim, frozen=True):
+    """Only the kinds that tie a pod to some nodes, and nothing of what they hold."""
+
+    name: str = ""
+    empty_dir: Scratch | None = None
+    host_path: Present | None = None
+    persistent_volume_claim: Claim | None = None
     ephemeral: Present | None = None
     aws_elastic_block_store: Present | None = None
     gce_persistent_disk: Present | None = None
@@ -111,4 +122,4 @@ class Volume(Slim, frozen=True):
 
     @property
     def needs_binding(self) -> bool:
-        return self != Volume()
+        return self != Volume(self.name, self.empty_dir, self.host_path)

@@ -15,6 +15,7 @@ class Reason(StrEnum):
     BELOW_PEAK = "LimitBelowPeak"
     THIN_HISTORY = "ThinHistory"
     HPA = "ScaledByHPA"
+    FIXED_TEMPLATE = "NotPatchable"
     # The object and its cluster
     NO_TARGET = "NoTarget"
     INVALID = "InvalidSpec"

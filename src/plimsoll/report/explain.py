@@ -32,7 +32,7 @@ def render_explanation(scan: Scan, *, width: int) -> Iterator[Text]:
                 first="",
             )
         for container in advice.containers:
-            for label, text, style in _container_lines(advice, container, history):
+            for label, text, style in container_lines(advice, container, history):
                 yield (
                     wrapped(text, width, style, f"  {label}".ljust(_LABEL_WIDTH))
                     if label
@@ -44,8 +44,8 @@ def render_explanation(scan: Scan, *, width: int) -> Iterator[Text]:
         yield Text()
 
 
-def _container_lines(
-    advice: WorkloadAdvice, container: ContainerAdvice, history: History
+def container_lines(
+    advice: WorkloadAdvice, container: ContainerAdvice, history: History, *, with_chart: bool = True
 ) -> Iterator[tuple[str, str, str]]:
     past = history.containers.get(ContainerId(advice.workload.ref, container.name), ContainerHistory())
     name = printable(container.name) + " (sidecar)" * container.is_sidecar
@@ -58,7 +58,8 @@ def _container_lines(
         )
         yield "Why", each.message, ""
         if evidence := each.evidence:
-            yield "Usage", sparkline(past.usage[resource].values(), history.start, history.end), ""
+            if with_chart:
+                yield "Usage", sparkline(past.usage[resource].values(), history.start, history.end), ""
             pod = f" in {evidence.peak_pod}" if evidence.peak_pod else ""
             yield "Peak", f"{resource.show(evidence.peak)}{pod}, by {show_time(evidence.peak_time)}", ""
             yield "Coverage", _coverage(evidence, history, enough=each.doubt is None), ""

@@ -13,6 +13,25 @@ class Output(StrEnum):
     CSV = "csv"
 
 
+class BacktestOutput(StrEnum):
+    TABLE = "table"
+    WIDE = "wide"
+    JSON = "json"
+    YAML = "yaml"
+    CSV = "csv"
+    HTML = "html"
+
+
+class AdviceOutput(StrEnum):
+    TABLE = "table"
+    WIDE = "wide"
+    JSON = "json"
+    YAML = "yaml"
+    CSV = "csv"
+    MARKDOWN = "markdown"
+    HTML = "html"
+
+
 class Order(StrEnum):
     PRIORITY = "priority"
     NAME = "name"

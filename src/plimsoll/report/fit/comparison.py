@@ -11,10 +11,10 @@ from plimsoll.capacity.fit import fit_in_general, fit_on_nodes
 from plimsoll.capacity.reasons import Method
 from plimsoll.capacity.summary import summarise
 from plimsoll.collect.manifests import Manifests
-from plimsoll.collect.objects import CLUSTER_WIDE, assemble
+from plimsoll.collect.objects import assemble
 from plimsoll.collect.sites import Site
 from plimsoll.errors import PlimsollError
-from plimsoll.model.objects import Object, ResourceQuota
+from plimsoll.model.objects import Namespace, Node, Object, PriorityClass, ResourceQuota, RuntimeClass
 
 
 class ClusterFit(NamedTuple):
@@ -86,7 +86,7 @@ def _ask(
 def _as_applied(policy: Object, namespace: str) -> Object:
     if isinstance(policy, ResourceQuota):
         policy = structs.replace(policy, status=ResourceQuota.Status())
-    if policy.metadata.namespace or isinstance(policy, CLUSTER_WIDE):
+    if policy.metadata.namespace or isinstance(policy, Node | Namespace | PriorityClass | RuntimeClass):
         return policy
     return structs.replace(policy, metadata=structs.replace(policy.metadata, namespace=namespace))
 

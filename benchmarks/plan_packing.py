@@ -1,0 +1,79 @@
+"""The nodes that a plan keeps with no headroom, beside first-fit decreasing and a lower bound."""
+
+import argparse
+import csv
+import random
+import time
+from pathlib import Path
+
+import msgspec
+
+from plimsoll.capacity.tenants import units_of
+from plimsoll.collect.objects import assemble, decode_object
+from plimsoll.collect.snapshot import parse_snapshot
+from plimsoll.model.pods import held_requests
+from plimsoll.model.units import Resource
+from plimsoll.plan.planner import Headroom, make_plan
+from plimsoll.plan.repack.packing import first_fit_decreasing, repack
+from plimsoll.plan.repack.problem import Problem, Site
+from plimsoll.plan.repack.worth import worth_of
+from plimsoll.sizing.advise import advise
+from plimsoll.sizing.policy import DEFAULT_CPU, DEFAULT_MEMORY
+from plimsoll.sizing.risk import Sizing
+from tests.lab import manifests
+
+
+def alibaba(nodes_file, pods_file, *, with_gpus):
+    """Its running pods, each on a random node that has room. A share of a GPU takes a whole one."""
+    nodes, pods = (list(csv.DictReader(each.open())) for each in (nodes_file, pods_file))
+    free = {n["sn"]: [int(n["cpu_milli"]), int(n["memory_mib"]), int(n["gpu"]), 110] for n in nodes}
+    objects = [
+        manifests.node(name, f"{cpu}m", f"{memory}Mi", extra={"nvidia.com/gpu": str(gpus)})
+        for name, (cpu, memory, gpus, _) in free.items()
+    ]
+    owner, chance = manifests.controller("ReplicaSet", "jobs"), random.Random(1)
+    running = [each for each in pods if each["pod_phase"] == "Running"]
+    for pod in sorted(running, key=lambda each: (-int(each["num_gpu"]), -int(each["cpu_milli"]))):
+        need = [int(pod["cpu_milli"]), int(pod["memory_mib"]), int(pod["num_gpu"]) * with_gpus, 1]
+        node = chance.choice([name for name, has in free.items() if all(map(int.__le__, need, has))] or [""])
+        if node:
+            free[node] = list(map(int.__sub__, free[node], need))
+        requests = {"cpu": f"{need[0]}m", "memory": f"{need[1]}Mi", "nvidia.com/gpu": str(need[2])}
+        spec = manifests.pod_spec(manifests.container("app", requests), nodeName=node)
+        objects.append(manifests.pod(pod["name"], spec, owner=owner))
+    return assemble(
+        (decode_object("v1", e["kind"], msgspec.json.encode(e)) for e in objects), has_every_pod=True
+    )
+
+
+def compare(title, layout, seconds):
+    worth = worth_of(layout.problem)
+    baseline, kept = first_fit_decreasing(layout.problem, worth), layout.is_open.sum()
+    print(
+        f"{title}: {len(layout.at)} pods on {len(layout.on)} nodes; ours {kept}, moving {layout.moves}; "
+        f"first-fit decreasing {baseline.is_open.sum()}; bound {worth.least_nodes} "
+        f"(+{kept / worth.least_nodes - 1:.1%}); "
+        f"unplaced {len(layout.homeless)} and {len(baseline.homeless)}; "
+        f"{seconds:.0f} s"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--alibaba", type=Path, nargs=2, metavar=("NODES.csv", "PODS.csv"))
+    parser.add_argument("snapshots", type=Path, nargs="*", help="each is resized, repacked and replayed")
+    arguments = parser.parse_args()
+    for with_gpus in (True, False) if arguments.alibaba else ():
+        site, started = Site(alibaba(*arguments.alibaba, with_gpus=with_gpus)), time.monotonic()
+        layout, _ = repack(Problem.of(site, [units_of(held_requests(pod)) for pod in site.pods]))
+        compare(f"Alibaba {'with' if with_gpus else 'without'} GPUs", layout, time.monotonic() - started)
+    for path in arguments.snapshots:
+        seen, started = parse_snapshot(path.name, path.read_bytes()), time.monotonic()
+        policies = {Resource.CPU: DEFAULT_CPU, Resource.MEMORY: DEFAULT_MEMORY}
+        advice = advise(seen.workloads, seen.history, seen.cluster.nodes, policies, Sizing()).workloads
+        plan = make_plan(seen.cluster, seen.workloads, advice, seen.history, Headroom(can_lose_a_node=False))
+        compare(path.name, plan.planned.layout, time.monotonic() - started)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,111 @@
+"""The flags that `scan` and `plan` share: how to advise, and what to do with the advice."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from plimsoll.cli.console import tell
+from plimsoll.cli.flags import flag, percent_flag, with_flags
+from plimsoll.cli.sizing import CpuRiskFlag, EveryFlag, MemoryRiskFlag, ProfileFlag, StrategyFlag, sizing_from
+from plimsoll.cli.source import Observe, with_source_flags
+from plimsoll.model.units import Resource, counted
+from plimsoll.sizing.policy import DEFAULT_CPU, DEFAULT_MEMORY, LimitPolicy, ResourcePolicy
+from plimsoll.sizing.risk import Horizon, Profile, Sizing, Strategy
+
+if TYPE_CHECKING:
+    from plimsoll.collect.observation import Observation
+    from plimsoll.plan.resizing import Resizing
+    from plimsoll.report.scan import Scan
+
+_LIMIT_POLICIES = "|".join(LimitPolicy)
+
+
+@dataclass(frozen=True)
+class Advising:
+    observe: Observe
+    policies: dict[Resource, ResourcePolicy]
+    sizing: Sizing
+    patches: Path | None
+    most_saving: float | None
+
+    def scan(self, seen: "Observation") -> "Scan":
+        from plimsoll.report.scan import Scan, missed_risks
+        from plimsoll.sizing.advise import advise
+
+        sizing, nodes = self.sizing, seen.cluster.nodes if seen.cluster else ()
+        advice = advise(seen.workloads, seen.history, nodes, self.policies, sizing)
+        warnings = (*seen.warnings, *missed_risks(sizing, advice.calibrations))
+        if sizing.strategy is not Strategy.PLIMSOLL and sizing != Sizing(sizing.strategy):
+            warnings += (
+                f"{sizing.strategy.label} has no setting for risk or --every, so those flags do nothing",
+            )
+        return Scan(advice.workloads, seen.history, self.policies, sizing, advice.calibrations, warnings)
+
+    def write_patches(self, resizings: Sequence["Resizing"]) -> list[str]:
+        """Returns warnings."""
+        if self.patches is None:
+            return []
+        from plimsoll.report.patches import write_patches
+
+        warnings, written = write_patches(self.patches, resizings), sum(bool(r.holder) for r in resizings)
+        tell(f"Wrote patches for {counted(written, 'workload')} to {self.patches}.")
+        return warnings
+
+    def exit_if_wasteful(self, totals: Iterable[tuple[Resource, tuple[float, float]]]) -> None:
+        for resource, (now, new) in totals:
+            if self.most_saving is not None and now and (saving := 1 - new / now) > self.most_saving:
+                tell(f"{saving:.1%} of the requested {resource.label} can be given back: above --fail-above")
+                raise Exit(1)
+
+
+@with_source_flags
+def _advising(
+    observe: Observe,
+    *,
+    strategy: StrategyFlag = Strategy.PLIMSOLL,
+    every: EveryFlag = Horizon.WEEK,
+    profile: ProfileFlag = Profile.BALANCED,
+    cpu_risk: CpuRiskFlag = None,
+    memory_risk: MemoryRiskFlag = None,
+    cpu_limit: Annotated[
+        LimitPolicy, Option(metavar="POLICY", help=f"{_LIMIT_POLICIES}.")
+    ] = DEFAULT_CPU.limit,
+    memory_limit: Annotated[
+        LimitPolicy, Option(metavar="POLICY", help=f"{_LIMIT_POLICIES}.")
+    ] = DEFAULT_MEMORY.limit,
+    cpu_headroom: Annotated[
+        str, Option(metavar="PERCENT", help="Above the peak, with --cpu-limit headroom.")
+    ] = f"{DEFAULT_CPU.headroom:.0%}",
+    memory_headroom: Annotated[
+        str, Option(metavar="PERCENT", help="Between the peak and any memory limit.")
+    ] = f"{DEFAULT_MEMORY.headroom:.0%}",
+    patches: Annotated[
+        Path | None, flag(metavar="DIR", says="Write a Kustomize patch for each workload.")
+    ] = None,
+    fail_above: Annotated[
+        str | None,
+        flag(metavar="PERCENT", says="Exit 1 if more of the CPU or memory requests can be given back."),
+    ] = None,
+) -> Advising:
+    policies = {
+        Resource.CPU: ResourcePolicy(cpu_limit, _headroom("--cpu-headroom", cpu_headroom)),
+        Resource.MEMORY: ResourcePolicy(memory_limit, _headroom("--memory-headroom", memory_headroom)),
+    }
+    most = (
+        None
+        if fail_above is None
+        else percent_flag("--fail-above", fail_above, least=0, most=100, example=20)
+    )
+    return Advising(
+        observe, policies, sizing_from(strategy, every, profile, cpu_risk, memory_risk), patches, most
+    )
+
+
+def _headroom(name: str, text: str) -> float:
+    return percent_flag(name, text, least=0, most=1000, example=25)
+
+
+with_advising_flags = with_flags(_advising)

@@ -1,0 +1,41 @@
+"""What freeing nodes does to the quotas that follow them."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+import msgspec
+
+from plimsoll.model.objects import Cluster
+from plimsoll.model.reading import read
+from plimsoll.quota.estate import Estate
+from plimsoll.quota.kinds import NodeQuotaConfig
+from plimsoll.quota.review import review
+
+
+class QuotaEffect(NamedTuple):
+    """In thousandths."""
+
+    group: str
+    key: str
+    before: int
+    after: int
+    # What the pods of the namespace of the group's name will request.
+    requested: int
+
+
+def quota_effects(
+    cluster: Cluster, freed: Collection[str], requested: Mapping[tuple[str, str], int]
+) -> Iterator[QuotaEffect]:
+    """`requested` is by namespace and resource."""
+    configs = [each for each in cluster.extensions if each.kind == "NodeQuotaConfig"]
+    before, after = Estate(), Estate()
+    for node in cluster.nodes if configs else ():
+        before.set_node(node.metadata.name, node)
+        after.set_node(node.metadata.name, None if node.metadata.name in freed else node)
+    for each in configs:
+        config = read(NodeQuotaConfig, msgspec.Raw(msgspec.json.encode({"metadata": {}, "spec": each.spec})))
+        for old, new in zip(review(config, before, 0).groups, review(config, after, 0).groups, strict=True):
+            for key, provision in old.provisions.items():
+                left = new.provisions[key].capacity if key in new.provisions else 0
+                wanted = requested.get((old.spec.name, key.removeprefix("requests.")), 0)
+                yield QuotaEffect(old.label, key, provision.capacity, left, wanted)

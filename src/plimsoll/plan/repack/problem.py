@@ -1,0 +1,128 @@
+"""A cluster as arrays: what each pod needs, where it may go, and what each node has."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from plimsoll.capacity.board import eligible_nodes
+from plimsoll.capacity.nodes import Counts, Mask, NodeTable
+from plimsoll.capacity.tenants import Units
+from plimsoll.model.objects import Cluster, Pod, PodSpec
+from plimsoll.model.pods import units
+from plimsoll.model.scheduling import Affinity, NodeAffinity
+from plimsoll.plan.repack.pins import Keep, Pin, Pins, is_daemon, pin_of_node
+from plimsoll.plan.repack.ties import Tie, Ties
+
+NOWHERE = -1
+# Low enough that sums over every node stay within 64 bits.
+_MOST_UNITS = 2**48
+
+
+class Ways(NamedTuple):
+    """Where a pod may go, whatever its size. Ties are by their numbers."""
+
+    reach: int  # a row of `Site.reaches`
+    carries: tuple[int, ...]
+    matches: tuple[int, ...]
+
+
+class Site:
+    """What does not change when pods are resized."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.table = table = NodeTable(cluster.nodes)
+        self.pods = [
+            pod for pod in cluster.pods if pod.active and (_home(pod, table) != NOWHERE or _is_waiting(pod))
+        ]
+        self.homes = np.array([_home(pod, table) for pod in self.pods], np.int64)
+        self.is_daemon = np.array([is_daemon(pod) for pod in self.pods], bool)
+        pins, ties = (
+            Pins(cluster),
+            Ties(table, {n.metadata.name: n.metadata.labels for n in cluster.namespaces}),
+        )
+        self._masks: dict[bytes, int] = {}
+        self._reaches: list[Mask] = []
+        carried = [ties.carried_by(pod) for pod in self.pods]
+        self.ways = [
+            Ways(self._reach(pod, pins), own, ties.matching(pod))
+            for pod, own in zip(self.pods, carried, strict=True)
+        ]
+        self.ties: list[Tie] = ties.all
+        self.reaches = np.array(self._reaches, bool).reshape(len(self._reaches), len(table))
+
+        self.pinned: dict[int, Pin] = {
+            at: pin for at, node in enumerate(table.nodes) if (pin := pin_of_node(node))
+        }
+        self.is_fixed = self.is_daemon.copy()
+        # Those that would be scheduled again if their node were lost.
+        self.returns = ~self.is_daemon
+        for index in np.flatnonzero(~self.is_daemon & (self.homes != NOWHERE)).tolist():
+            pod = self.pods[index]
+            if pin := pins.of(pod) or self._tied_by_volume(pod, pins):
+                self.pinned.setdefault(int(self.homes[index]), pin)
+                self.is_fixed[index] = True
+                self.returns[index] = pin.reason is not Keep.STATIC and pod.metadata.controller is not None
+
+    def _reach(self, pod: Pod, pins: Pins) -> int:
+        spec, terms = pod.spec, pins.volume_terms(pod)
+        parts = (
+            ([], [], [], [])
+            if is_daemon(pod)
+            else (spec.node_selector, spec.affinity.node_affinity, spec.tolerations, terms)
+        )
+        if (name := msgspec.json.encode(parts)) not in self._masks:
+            self._masks[name] = len(self._reaches)
+            self._reaches.append(
+                eligible_nodes(self.table, replace(spec, node_name="")) & self._attachable(pod, pins)
+            )
+        return self._masks[name]
+
+    def _attachable(self, pod: Pod, pins: Pins) -> Mask:
+        mask = np.ones(len(self.table), bool)
+        for terms in pins.volume_terms(pod):
+            mask &= self.table.selected(PodSpec(affinity=Affinity(NodeAffinity(terms))))
+        return mask
+
+    def _tied_by_volume(self, pod: Pod, pins: Pins) -> Pin | None:
+        if pins.volume_terms(pod) and self._attachable(pod, pins).sum() <= 1:
+            who = f"{pod.metadata.namespace}/{pod.metadata.name}"
+            return Pin(Keep.STORAGE, f"{who} has a volume that no other node can attach")
+        return None
+
+
+def _home(pod: Pod, table: NodeTable) -> int:
+    return table.positions.get(pod.spec.node_name, NOWHERE)
+
+
+def _is_waiting(pod: Pod) -> bool:
+    return not (pod.spec.node_name or pod.spec.scheduling_gates or is_daemon(pod))
+
+
+@dataclass(frozen=True)
+class Problem:
+    """In the scheduler's units, with a row for each resource."""
+
+    site: Site
+    resources: list[str]
+    needs: Counts  # by pod
+    room: Counts  # by node
+
+    @classmethod
+    def of(cls, site: Site, requests: Sequence[Units], kept_free: float = 0) -> "Problem":
+        """`kept_free` is a share of each node's CPU and memory."""
+        names = ["cpu", "memory", "pods"]
+        names += sorted({name for each in set(requests) for name, _ in each}.difference(names))
+        columns = {
+            each: [min(dict(each).get(name, 0), _MOST_UNITS) for name in names] for each in set(requests)
+        }
+        needs = np.array([columns[each] for each in requests], np.int64).reshape(-1, len(names)).T
+        allocatable = [node.status.allocatable for node in site.table.nodes]
+        room = np.array(
+            [[min(units(n, has[n]), _MOST_UNITS) if n in has else 0 for has in allocatable] for n in names]
+        )
+        room[:2] -= np.ceil(room[:2] * kept_free).astype(np.int64)
+        return cls(site, names, np.ascontiguousarray(needs), room)

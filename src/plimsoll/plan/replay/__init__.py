@@ -1,0 +1,1 @@
+"""What history would have done on a layout."""

@@ -1,0 +1,150 @@
+"""`scan`'s advice as changes to templates, through the check that the operator uses."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from plimsoll.guard.marks import TAINT
+from plimsoll.model.objects import Cluster, Controller, Metadata, Pod, Requirements
+from plimsoll.model.owners import Ref, ref_of
+from plimsoll.model.pods import effective_requests
+from plimsoll.model.resource_quota import Charge, charge_of
+from plimsoll.model.units import MIB, Resource
+from plimsoll.model.workloads import Workload
+from plimsoll.plan.check import Ground, How, check, over_quota
+from plimsoll.plan.reasons import Finding, Reason
+from plimsoll.plan.sizes import Change, Sizes, changes, sizes_of, with_sizes
+from plimsoll.sizing.advice import TargetAdvice, WorkloadAdvice
+from plimsoll.sizing.autoscaling import advise_targets
+from plimsoll.sizing.tracking.figures import spelled
+
+# A change is not worth a rollout unless it is at least this share, and this much.
+_NOTABLE_SHARE, _NOTABLE = 0.05, {Resource.CPU: 0.01, Resource.MEMORY: 16 * MIB}
+
+
+@dataclass(frozen=True, eq=False)
+class Resizing:
+    advice: WorkloadAdvice
+    holder: Controller | None  # whose template it is, if that is known
+    sizes: Sizes  # of the containers that it may change
+    targets: Sequence[TargetAdvice]
+
+    @property
+    def workload(self) -> Workload:
+        return self.advice.workload
+
+    @property
+    def changes(self) -> list[Change]:
+        return changes(sizes_of(self.workload.spec), self.sizes)
+
+    @property
+    def is_fixed(self) -> bool:
+        return self.workload.ref.kind == "Pod" or bool(self.holder and self.holder.kind == "Job")
+
+    @property
+    def is_trivial(self) -> bool:
+        def is_notable(change: Change) -> bool:
+            if not (change.old and change.new):
+                return True
+            least = max(_NOTABLE_SHARE * float(change.old), _NOTABLE[change.resource])
+            return abs(float(change.new) - float(change.old)) >= least
+
+        return not (self.advice.gravest.is_danger or any(map(is_notable, self.changes)))
+
+
+def resizing_of(advice: WorkloadAdvice) -> Resizing | None:
+    """A container that admission injects is in no template, and so keeps its size."""
+    workload = advice.workload
+    stating = [
+        c for c in workload.controllers if c.template and c.kind in ("Deployment", "StatefulSet", "DaemonSet")
+    ]
+    holder = next(
+        (
+            c
+            for c in (*stating[-1:], *workload.controllers)
+            if c.template and (stating or ref_of(c) == workload.ref)
+        ),
+        None,
+    )
+    template = holder.template.spec if holder and holder.template else workload.spec
+    before, stated, sizes = sizes_of(workload.spec), {each.name for each in template.long_running}, {}
+    for container in advice.containers:
+        proposals = {r: each.proposal for r, each in container.resources.items() if each.proposal}
+        if proposals and container.name in stated:
+            requests, limits = dict(before[container.name].requests), dict(before[container.name].limits)
+            for resource, (request, limit) in ((r, each.size) for r, each in proposals.items()):
+                requests[resource.value] = spelled(resource, request or 0)
+                limits.pop(resource, None)
+                limits |= {resource.value: spelled(resource, limit)} if limit else {}
+            sizes[container.name] = Requirements(requests, limits)
+    if not changes(before, sizes):
+        return None
+    return Resizing(advice, holder, sizes, advise_targets(workload, with_sizes(workload.spec, sizes))[0])
+
+
+def worth_patching(advice: Iterable[WorkloadAdvice]) -> list[Resizing]:
+    return [each for each in map(resizing_of, advice) if each and not (each.is_trivial or each.is_fixed)]
+
+
+def ground_of(cluster: Cluster) -> Ground:
+    ground = Ground(
+        hot_nodes={n.metadata.name for n in cluster.nodes if any(t.key == TAINT for t in n.spec.taints)}
+    )
+    for node in cluster.nodes:
+        ground.ledger.set_node(node.metadata.name, node)
+    for each in cluster.limit_ranges:
+        ground.limit_ranges.setdefault(each.metadata.namespace, {})[each.metadata.name] = each
+    for quota in cluster.quotas:
+        ground.quotas.setdefault(quota.metadata.namespace, {})[quota.metadata.name] = quota
+    # Only quotas need them: a new pod is checked against whole nodes.
+    for pod in (pod for pod in cluster.pods if pod.metadata.namespace in ground.quotas):
+        ground.ledger.set_pod((pod.metadata.namespace, pod.metadata.name), pod)
+    return ground
+
+
+def checked(
+    advice: Iterable[WorkloadAdvice], cluster: Cluster
+) -> tuple[dict[Ref, Resizing], dict[Ref, Finding]]:
+    """Those that may be made, and those that are held back. Cuts come first, and free quota."""
+    ground, accepted, held = ground_of(cluster), {}, {}
+    booked: dict[str, list[tuple[Charge, int]]] = {}
+
+    def growth(each: Resizing) -> float:
+        return sum(new / (old or 1) for old, new in each.advice.reserved.values())
+
+    for resizing in sorted(filter(None, map(resizing_of, advice)), key=growth):
+        workload, ref = resizing.workload, resizing.workload.ref
+        old, new = (
+            (charge_of(spec, effective_requests(spec)), workload.replicas)
+            for spec in (workload.spec, with_sizes(workload.spec, resizing.sizes))
+        )
+        earlier = booked.setdefault(ref.namespace, [])
+        if obstacle := _obstacle(resizing, ground) or next(
+            over_quota(ref.namespace, [old], [new], ground, earlier), None
+        ):
+            held[ref] = obstacle
+        else:
+            accepted[ref] = resizing
+            earlier += [new, (old[0], -old[1])] if ref.namespace in ground.quotas else []
+    return accepted, held
+
+
+def _obstacle(resizing: Resizing, ground: Ground) -> Finding | None:
+    workload, holder = resizing.workload, resizing.holder
+    if resizing.is_fixed:
+        return Finding(
+            Reason.FIXED_TEMPLATE, f"a {holder.kind if holder else 'pod with no owner'} cannot be patched"
+        )
+    peaks = {
+        c.name: e.peak for c in resizing.advice.containers if (e := c.resources[Resource.MEMORY].evidence)
+    }
+    hot = [
+        pod.spec.node_name for pod in workload.pods if pod.active and pod.spec.node_name in ground.hot_nodes
+    ]
+    pod = Pod(
+        Metadata(namespace=workload.ref.namespace), replace(workload.spec, node_name=min(hot, default=""))
+    )
+    # Quotas are checked for all the replicas at once.
+    without_quotas = Ground(ground.ledger, ground.limit_ranges, {}, ground.hot_nodes)
+    return check(pod, resizing.sizes, How.CREATED, without_quotas, peaks)

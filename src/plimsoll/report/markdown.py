@@ -1,0 +1,87 @@
+"""A scan or a plan for a pull request."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from plimsoll.model.units import GIB, Resource, abridged, counted
+from plimsoll.plan.resizing import Resizing
+from plimsoll.report.plan.outcome import Outcome, Table
+from plimsoll.report.scan import Scan
+from plimsoll.report.text import printable
+
+# GitHub takes 65,536 characters.
+_MOST_ROWS = 100
+# Entities, since a backslash does not stop GitHub from making links and mentions.
+_MARKUP = re.compile(r"[\\`*_\[\]<>|&#!~$@]|:(?=//)|(?<=www)\.")
+
+
+def render_scan(scan: Scan, resizings: Sequence[Resizing]) -> str:
+    totals = [
+        (
+            resource.label,
+            *(f"{each / (1 if resource is Resource.CPU else GIB):,.1f}" for each in pair),
+            "cores" if resource is Resource.CPU else "GiB",
+        )
+        for resource, pair in scan.totals.items()
+    ]
+    lines = [
+        f"## Resize {counted(len(resizings), 'workload')}",
+        *_table(Table(("REQUESTS", "TODAY", "ADVISED", ""), list(totals), "<>><")),
+    ]
+    return _page([*lines, *_changes(resizings), *_warnings(scan.warnings)])
+
+
+def render_plan(outcome: Outcome, resizings: Sequence[Resizing]) -> str:
+    lines = [f"## {_text(outcome.headline)}", "", _text(" ".join(outcome.summary()))]
+    lines += (
+        ["", _text(f"To drain once this is merged: {abridged(outcome.freed, _MOST_ROWS)}.")]
+        if outcome.freed
+        else []
+    )
+    for table in outcome.comparison(), outcome.obstacles(), outcome.held_back(), outcome.quotas():
+        lines += _table(table)
+    return _page(
+        [*lines, *_changes(resizings), "", _text(" ".join(outcome.caveats())), *_warnings(outcome.warnings)]
+    )
+
+
+def _changes(resizings: Sequence[Resizing]) -> Iterator[str]:
+    def row(each: Resizing) -> tuple[str, ...]:
+        hpas = (
+            f"HPA {t.autoscaler} {t.resource.label} {t.current}% → {t.advised}%"
+            for t in each.targets
+            if t.current != t.advised
+        )
+        return (
+            f"{each.workload.ref.kind} {each.workload.ref}".strip(),
+            each.advice.gravest,
+            ", ".join([*map(str, each.changes), *hpas]),
+        )
+
+    return _table(Table(("WORKLOAD", "REASON", "CHANGES"), [*map(row, resizings)], "<<<"))
+
+
+def _table(table: Table) -> Iterator[str]:
+    if table.rows:
+        yield ""
+        yield _row(each.capitalize() for each in table.titles)
+        yield f"|{'|'.join('--:' if each == '>' else '---' for each in table.alignments)}|"
+        yield from map(_row, table.rows[:_MOST_ROWS])
+    if len(table.rows) > _MOST_ROWS:
+        yield from ("", f"… and {len(table.rows) - _MOST_ROWS:,} more.")
+
+
+def _row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(map(_text, cells))} |"
+
+
+def _warnings(warnings: Sequence[str]) -> list[str]:
+    return ["", *(f"- **Warning:** {_text(each)}" for each in warnings)] if warnings else []
+
+
+def _text(text: str) -> str:
+    return _MARKUP.sub(lambda found: f"&#{ord(found[0])};", printable(text))
+
+
+def _page(lines: Iterable[str]) -> str:
+    return "".join(f"{line}\n" for line in lines)

@@ -1,0 +1,189 @@
+"""A plan with what every renderer says of it."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from plimsoll.model.units import GIB, HOUR, MINUTE, Resource, abridged, counted
+from plimsoll.plan.money import HOURS_A_MONTH, hourly_price, instance_type
+from plimsoll.plan.planner import Plan
+from plimsoll.plan.repack.layout import Layout
+from plimsoll.plan.repack.pins import Keep
+from plimsoll.plan.repack.problem import NOWHERE
+from plimsoll.plan.replay.incidents import Replay
+from plimsoll.plan.replay.policies import DEFAULT
+from plimsoll.quota.amounts import quantity
+from plimsoll.report.scan import Scan
+
+
+class Table(NamedTuple):
+    titles: tuple[str, ...]
+    rows: list[tuple[str, ...]]
+    alignments: str
+
+
+@dataclass(frozen=True)
+class Outcome:
+    plan: Plan
+    scan: Scan
+    prices: Mapping[str, float]
+
+    @property
+    def freed(self) -> list[str]:
+        return [self.plan.site.table.names[node] for node in self.plan.freed]
+
+    @cached_property
+    def monthly(self) -> list[float | None]:
+        """By node."""
+        hourly = (hourly_price(node, self.prices) for node in self.plan.site.table.nodes)
+        return [None if each is None else each * HOURS_A_MONTH for each in hourly]
+
+    @property
+    def costs(self) -> tuple[float, float] | None:
+        """Of the nodes that have a price, before and after."""
+        if all(each is None for each in self.monthly):
+            return None
+        before = sum(filter(None, self.monthly))
+        return before, before - sum(self.monthly[node] or 0 for node in self.plan.freed)
+
+    @cached_property
+    def requested(self) -> dict[Resource, tuple[float, float]]:
+        """By the pods that are on nodes, before and after."""
+        plan = self.plan
+        placed = [
+            dict(own) for own, at in zip(plan.requests, plan.planned.layout.at, strict=True) if at != NOWHERE
+        ]
+        before = plan.today.problem.needs[:, plan.today.at != NOWHERE].sum(axis=1).tolist()
+        return {
+            r: (in_base(r, before[row]), in_base(r, sum(each.get(r, 0) for each in placed)))
+            for row, r in enumerate(Resource)
+        }
+
+    @property
+    def warnings(self) -> list[str]:
+        nodes = zip(self.plan.site.table.nodes, self.monthly, strict=True)
+        unpriced = sorted(
+            {instance_type(node) or "nodes with no instance type" for node, price in nodes if price is None}
+        )
+        money = (
+            [f"there is no price for {abridged(unpriced)}, so those cost nothing here"]
+            if self.prices and unpriced
+            else []
+        )
+        return [*self.scan.warnings, *self.plan.warnings, *money]
+
+    @property
+    def headline(self) -> str:
+        before, after = len(self.plan.site.table), self.plan.planned.count
+        if before == after:
+            return f"None of {counted(before, 'node')} can be freed"
+        saving = f", saving {self.costs[0] - self.costs[1]:,.2f} a month" if self.costs else ""
+        return f"{before - after:,} of {counted(before, 'node')} can be freed{saving}"
+
+    def summary(self) -> Iterator[str]:
+        plan, nodes = self.plan, len(self.plan.site.table)
+        alone, more = nodes - plan.nodes_without_resizing, plan.nodes_without_resizing - plan.planned.count
+        effect = f"frees {more:,} more" if more >= 0 else f"takes {-more:,} of those back"
+        resizing = (
+            f", and resizing {counted(len(plan.resized), 'workload')} {effect}"
+            if plan.resized
+            else ", and nothing is resized"
+        )
+        yield f"Repacking alone frees {alone:,}{resizing}."
+        wanted = ["room to lose any one node"] * plan.headroom.can_lose_a_node
+        wanted += [f"{plan.headroom.share:.0%} of each node free"] if plan.headroom.share else []
+        moving = f"{plan.planned.layout.moves:,} of {counted(len(plan.site.pods), 'pod')} move"
+        yield f"{moving}. Headroom: {' and '.join(wanted) or 'none'}."
+
+    def comparison(self) -> Table:
+        plan = self.plan
+        rows: list[tuple[str, ...]] = [("Nodes", f"{len(plan.site.table):,}", f"{plan.planned.count:,}")]
+        rows += [("Cost a month", *(f"{each:,.2f}" for each in self.costs))] if self.costs else []
+        for row, resource in enumerate(Resource):
+            rooms = (in_base(resource, self._room(row, each)) for each in (plan.today, plan.planned.layout))
+            cells = (
+                f"{_total(resource, amount)} ({amount / (room or 1):.0%})"
+                for amount, room in zip(self.requested[resource], rooms, strict=True)
+            )
+            rows.append((f"Requested {resource.label}", *cells))
+        if replays := plan.replays:
+            rows += [
+                (f"Peak {r.label} of any node", *(f"{each.peak(r):.0%}" for each in replays))
+                for r in Resource
+            ]
+            counts = {"Pods throttled": "throttles", "Pods evicted": "evictions"}
+            counts |= {"Hot spells": "spells"} if any(each.total("spells") for each in replays) else {}
+            rows += [
+                (title, *(f"{each.total(name):,}" for each in replays)) for title, name in counts.items()
+            ]
+        return Table(("", "TODAY", "PLANNED"), rows, "<>>")
+
+    def _room(self, row: int, layout: Layout) -> int:
+        return int(self.plan.today.problem.room[row, layout.is_open].sum())
+
+    def obstacles(self) -> Table:
+        """Why nodes stay, with one example each."""
+        plan, counts, examples = self.plan, Counter[Keep](), dict[Keep, str]()
+        for node, name in enumerate(plan.site.table.names):
+            if plan.planned.layout.is_open[node]:
+                reason, message = plan.why_kept(node)
+                counts[reason] += 1
+                examples.setdefault(reason, f"{name}: {message}")
+        return Table(
+            ("NODES", "STAY FOR", "SUCH AS"),
+            [(f"{n:,}", why, examples[why]) for why, n in counts.most_common()],
+            "><<",
+        )
+
+    def held_back(self) -> Table:
+        rows = [(f"{ref.kind} {ref}", *why) for ref, why in sorted(self.plan.held.items())]
+        return Table(("HELD BACK", "REASON", "WHY"), list(rows), "<<<")
+
+    def quotas(self) -> Table:
+        changed = (each for each in self.plan.quotas if each.before != each.after)
+        rows = [(each.group, each.key, *(str(quantity(each.key, n)) for n in each[2:])) for each in changed]
+        return Table(("QUOTA OF", "RESOURCE", "TODAY", "PLANNED", "REQUESTED"), rows, "<<>>>")
+
+    def nodes(self) -> Table:
+        plan, rows = self.plan, list[tuple[str, ...]]()
+        for node, name in enumerate(plan.site.table.names):
+            fate = plan.why_kept(node).reason if plan.planned.layout.is_open[node] else "freed"
+            pods = f"{len(plan.today.on[node])} → {len(plan.planned.layout.on[node])}"
+            peaks = (" → ".join(_peak(each, name, r) for each in plan.replays or ()) for r in Resource)
+            rows.append((name, fate, pods, *peaks))
+        return Table(("NODE", "STAYS FOR", "PODS", "PEAK CPU", "PEAK MEMORY"), rows, "<<>>>")
+
+    def caveats(self) -> Iterator[str]:
+        if usage := self.plan.usage:
+            rules = (
+                f"a default policy ({DEFAULT})"
+                if self.plan.guards.is_default
+                else "the cluster's own policies"
+            )
+            cpu, memory = (_span(usage.steps[each]) for each in Resource)
+            yield (
+                f"History was replayed through the guard with {rules}. CPU is a mean over {cpu}, which "
+                f"hides shorter bursts; memory is each pod's peak in {memory}, as if all came at once."
+            )
+        yield "The scheduler will choose its own placement: this shows that one exists."
+
+
+def in_base(resource: Resource, units: float) -> float:
+    """Cores or bytes, from the scheduler's units."""
+    return units / 1000 if resource is Resource.CPU else units
+
+
+def _total(resource: Resource, amount: float) -> str:
+    return f"{amount:,.1f} cores" if resource is Resource.CPU else f"{amount / GIB:,.1f} GiB"
+
+
+def _peak(replay: Replay, node: str, resource: Resource) -> str:
+    return f"{replay.nodes[node].peaks[resource]:.0%}" if node in replay.nodes else "-"
+
+
+def _span(seconds: int) -> str:
+    if seconds >= HOUR:
+        return counted(round(seconds / HOUR), "hour")
+    return counted(round(seconds / MINUTE), "minute") if seconds >= MINUTE else f"{seconds} s"

@@ -1,0 +1,44 @@
+"""The default report, which fits one screen."""
+
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from plimsoll.model.units import abridged, counted
+from plimsoll.report.grid import grid
+from plimsoll.report.plan.outcome import Outcome
+from plimsoll.report.table import wrapped
+
+_MOST_ROWS = 6
+
+
+def render_table(outcome: Outcome, *, width: int, is_wide: bool) -> Iterator[Text]:
+    freed = outcome.freed
+    names = f": {abridged(freed, len(freed) if is_wide else 4)}" if freed else ""
+    yield wrapped(f"{outcome.headline}{names}.", width, "bold green" if freed else "bold", "")
+    yield from (wrapped(each, width, first="") for each in outcome.summary())
+    yield Text()
+    yield from grid(*outcome.comparison())
+    for table in outcome.obstacles(), outcome.held_back(), outcome.quotas(), *([outcome.nodes()] * is_wide):
+        if not table.rows:
+            continue
+        yield Text()
+        shown = table.rows if is_wide else table.rows[:_MOST_ROWS]
+        if table.titles[-1] in ("SUCH AS", "WHY"):
+            # The last column is prose, which wraps.
+            title, *lines = grid(table.titles[:-1], [row[:-1] for row in shown], table.alignments[:-1])
+            yield title
+            start = max(len(each) for each in (title, *lines)) + 2
+            for line, row in zip(lines, shown, strict=True):
+                yield from (
+                    (line, wrapped(row[-1], width))
+                    if start > width // 2
+                    else [wrapped(row[-1], width, first=line.plain.ljust(start))]
+                )
+        else:
+            yield from grid(table.titles, shown, table.alignments)
+        if hidden := len(table.rows) - len(shown):
+            yield Text(f"… and {counted(hidden, 'more row')}: -o wide shows all", "dim")
+    yield Text()
+    yield wrapped(" ".join(outcome.caveats()), width, "dim", "")
+    yield Text("--patches DIR writes what to merge, and -o html a report to share.", "dim")

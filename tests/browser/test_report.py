@@ -1,0 +1,85 @@
+"""The HTML report in a real browser."""
+
+import pytest
+
+from tests.lab.browser import chromium
+from tests.plan.towns import app, node, source_flags
+
+MARKUP = "</script><img src=x onerror=alert(1)><a href='https://a.test'>%{y}&amp;</a>"
+ROWS = "#rows tbody > tr:not(.evidence)"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture
+def report(browser, plimsoll, tmp_path):
+    """Opens a command's page. It may load nothing, and raise no error or dialog."""
+    page, trouble, path = browser.new_page(), [], tmp_path / "report.html"
+    for event in "pageerror", "dialog":
+        page.on(event, lambda each: trouble.append(each))
+    page.on("console", lambda each: each.type == "error" and trouble.append(each.text))
+    page.on("request", lambda each: each.url != path.as_uri() and trouble.append(each.url))
+
+    def show(*arguments, width=1200):
+        outcome = plimsoll(*arguments, "-o", "html")
+        assert outcome.code == 0, outcome.err
+        path.write_text(outcome.out, encoding="utf-8")
+        page.set_viewport_size({"width": width, "height": 800})
+        page.goto(path.as_uri())
+        return page
+
+    yield show
+    page.close()
+    assert trouble == []
+
+
+@pytest.mark.parametrize(
+    ("command", "answer", "charts"),
+    [
+        ("plan", "3 of 6 nodes can be freed", 6),
+        ("scan", "Request 49% less CPU", 4),
+        ("backtest", "Plimsoll", 4),
+    ],
+)
+def test_it_opens_with_the_answer_and_fits_a_phone(report, command, answer, charts):
+    page = report(command, "--demo", width=390)
+    assert page.inner_text("h1").startswith(answer)
+    assert page.locator(".chart:has(.trace)").count() == charts
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_the_table_sorts_filters_and_shows_evidence(report):
+    page = report("scan", "--demo")
+    page.get_by_role("button", name="Memory today").click()
+    assert page.locator(ROWS).first.inner_text().startswith("data/postgres")
+    page.fill("#filter", "OOMkilled shop")
+    assert page.locator(ROWS).count() == 1
+    page.get_by_role("button", name="shop/cart").click()
+    assert "killed at a limit of 512Mi" in page.inner_text(".evidence")
+    assert page.locator(".evidence .chart:has(.trace)").count() == 2
+
+
+def test_markup_in_names_and_labels_stays_text(report, tmp_path):
+    owner, *pods = app(MARKUP, [MARKUP], container={"name": MARKUP})
+    objects = [node(MARKUP), owner, *pods]
+    page = report("plan", *source_flags(tmp_path, objects, {MARKUP: (0.2, 0.5)}))
+    page.click("#rows tbody button")
+    page.locator("#nodes-today .point path").last.hover(force=True)
+    assert MARKUP in page.locator("#nodes-today .hovertext").text_content()
+    assert page.locator(ROWS).inner_text().count(MARKUP) == 2
+    assert f"app={MARKUP}" in page.inner_text(".evidence")
+    assert page.locator("body img, body a").count() == 0
+
+
+def test_five_thousand_containers_come_a_page_at_a_time(report, tmp_path):
+    owners = [app(f"app-{n}", ["a"], f"{n + 1}m")[0] for n in range(5000)]
+    page = report("scan", *source_flags(tmp_path, owners))
+    assert page.locator(ROWS).count() == 100
+    page.get_by_role("button", name="CPU today").click()
+    assert page.locator(ROWS).first.inner_text().startswith("shop/app-4999")
+    page.click("#more")
+    assert page.inner_text("#count").startswith("200 of 5000")

@@ -1,0 +1,20 @@
+"""Programs from Debian, installed as root or with sudo when they are missing."""
+
+import os
+import shutil
+import subprocess
+
+
+def tool(name):
+    return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin:/sbin")
+
+
+def apt(*arguments):
+    command = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", *arguments]
+    subprocess.run(["sudo", *command] if os.geteuid() else command, check=True, stdout=subprocess.DEVNULL)
+
+
+def install(packages_by_tool):
+    if missing := [package for name, package in packages_by_tool.items() if not tool(name)]:
+        apt("update")
+        apt("install", "--yes", "--no-install-recommends", *missing)

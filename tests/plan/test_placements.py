@@ -1,0 +1,68 @@
+"""Plans for seeded clusters, judged by code of the tests' own and by the real scheduler."""
+
+import os
+
+import pytest
+
+from tests.lab import manifests
+from tests.lab.apiserver import ApiServer
+from tests.lab.process import eventually
+from tests.plan import judge
+from tests.plan.towns import Town
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PLANNED_TOWNS", "60"))))
+def test_every_pod_keeps_a_place_that_its_rules_allow(plan, seed):
+    town = Town(seed)
+    made = plan(town.objects, town.usage, headroom=["none", "node", "15%"][seed % 3])
+    nodes, pods = town.as_planned(made)
+    assert judge.faults(pods, nodes) == []
+    gone = {judge.name_of(each) for each in town.pods} - {judge.name_of(each) for each in pods}
+    assert gone == {
+        judge.name_of(each)
+        for each in town.pods
+        if judge.labels_of(each)["app"] == "agent" and each["spec"]["nodeName"] in made["nodes"]["freed"]
+    }
+    assert made["nodes"]["after"] == len(nodes)
+    assert seed % 3 == 2 or len(nodes) >= made["nodes"]["lowerBound"]
+
+
+def test_the_judge_sees_each_kind_of_fault():
+    found = set()
+    for town in map(Town, range(12)):
+        for pod in town.pods:
+            home = pod["spec"]["nodeName"]
+            for node in town.nodes:
+                pod["spec"]["nodeName"] = judge.name_of(node)
+                found |= set(judge.faults_of(pod, town.pods, town.nodes))
+            pod["spec"]["nodeName"] = home
+    assert found >= {"too much cpu", "selector", "taint", "port", "affinity", "anti-affinity", "spread"}
+
+
+def test_the_real_scheduler_accepts_each_pod_on_its_planned_node(plan, started, tmp_path_factory):
+    api, path = started(ApiServer(tmp_path_factory.mktemp("planned"))), "/api/v1/namespaces/shop/pods"
+    api.start_scheduler()
+    api.create(manifests.resource("Namespace", "shop"))
+    freed = 0
+    for town in map(Town, range(100, 108)):
+        made = plan(town.objects, town.usage)
+        nodes, pods = town.as_planned(made)
+        freed += len(made["nodes"]["freed"])
+        for node in nodes:
+            api.add_node(node)
+        for pod in pods:
+            only = {"key": "metadata.name", "operator": "In", "values": [pod["spec"].pop("nodeName")]}
+            pinned = {"nodeAffinity": {judge.REQUIRED: {"nodeSelectorTerms": [{"matchFields": [only]}]}}}
+            pod["spec"]["affinity"] = pod["spec"].get("affinity", {}) | pinned
+            api.call("POST", path, pod)
+
+        def bound():
+            return {
+                judge.name_of(each): each["spec"].get("nodeName") for each in api.call("GET", path)["items"]
+            }
+
+        eventually(lambda: all(bound().values()))
+        assert bound() == {each["pod"]: each["node"] for each in made["placements"]}
+        api.call("DELETE", path, {"gracePeriodSeconds": 0})
+        api.call("DELETE", "/api/v1/nodes")
+    assert freed

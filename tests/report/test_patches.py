@@ -1,0 +1,97 @@
+"""Patches, as kubectl builds them and a real API server takes them."""
+
+import subprocess
+
+import pytest
+import yaml
+
+from tests.lab import manifests
+from tests.lab.binaries import binary
+from tests.plan.towns import source_flags
+
+SIZE = {"cpu": "2", "memory": "4Gi"}
+QUEUE = {"metric": {"name": "queue"}, "target": {"type": "AverageValue", "averageValue": "5"}}
+
+
+def workload(kind, name, **fields):
+    spec = manifests.pod_spec(manifests.container("app", SIZE, SIZE, env=[{"name": "KEPT", "value": "1"}]))
+    return manifests.controller(kind, name, spec, "patched", **fields)
+
+
+WEB, WORKER = workload("Deployment", "web"), workload("Deployment", "worker.v2")
+OBJECTS = [
+    WEB,
+    manifests.autoscaler(WEB, manifests.utilisation("cpu", 50)),
+    WORKER,
+    manifests.autoscaler(WORKER, {"type": "External", "external": QUEUE}, manifests.utilisation("cpu", 40)),
+    workload("StatefulSet", "db"),
+    workload("DaemonSet", "logs"),
+    workload("CronJob", "export"),
+    workload("Shop", "custom", api_version="patches.test/v1"),
+]
+USAGE = dict.fromkeys(["web", "worker.v2", "db", "logs", "export", "custom"], (0.7, 1))
+
+
+def built(folder):
+    (folder / "base.yaml").write_text(yaml.safe_dump_all(OBJECTS))
+    (folder / "kustomization.yaml").write_text("resources: [base.yaml]\ncomponents: [sizes]\n")
+    return list(yaml.safe_load_all(subprocess.check_output([binary("kubectl"), "kustomize", folder])))
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.fixture
+def write(plimsoll, tmp_path):
+    def call(objects, usage, folder="sizes", *flags):
+        return plimsoll(
+            "scan", *source_flags(tmp_path, objects, usage), "--patches", tmp_path / folder, *flags
+        )
+
+    return call
+
+
+@pytest.mark.parametrize("flags", [(), ("--cpu-limit", "none")])
+def test_once_the_patches_are_applied_a_second_scan_finds_nothing(api, write, tmp_path, flags):
+    if not flags:
+        api.define("patches.test", "Shop")
+        api.create(manifests.resource("Namespace", "patched"))
+    assert "6 workloads" in write(OBJECTS, USAGE, "sizes", *flags).err
+    stored = [api.create(each) for each in built(tmp_path)]
+    api.delete(*stored)
+
+    text = yaml.safe_dump(stored)
+    assert (text.count("name: KEPT"), text.count("4Gi"), text.count("name: queue")) == (6, 0, 1)
+    targets = [
+        each["spec"]["metrics"][-1]["resource"]["target"] for each in stored if "metrics" in each["spec"]
+    ]
+    assert [each["averageUtilization"] > 50 for each in targets] == [True, True]
+    assert "for 0 workloads" in write(stored, USAGE, "again", *flags).err
+
+
+def test_the_same_input_gives_the_same_bytes_with_the_reason(write, tmp_path):
+    write(OBJECTS, USAGE, "one")
+    write(OBJECTS[::-1], USAGE, "two")
+    assert contents(tmp_path / "one") == contents(tmp_path / "two")
+    assert b"#   Oversized: " in contents(tmp_path / "one")["patched_deployment_web.yaml"]
+
+
+def test_an_earlier_patch_stays_when_its_workload_needs_no_more(write, tmp_path):
+    write(OBJECTS, USAGE)
+    before = contents(tmp_path / "sizes")
+    write(built(tmp_path), USAGE)
+    assert contents(tmp_path / "sizes") == before
+
+
+def test_a_file_of_the_users_own_is_not_overwritten(write, tmp_path):
+    (tmp_path / "sizes").mkdir()
+    (tmp_path / "sizes/kustomization.yaml").write_text("resources: []\n")
+    assert "kustomization.yaml" in write(OBJECTS, USAGE).error
+    assert contents(tmp_path / "sizes") == {"kustomization.yaml": b"resources: []\n"}
+
+
+def test_scan_and_plan_write_the_same_patches_when_nothing_is_held_back(plimsoll, tmp_path):
+    for command in "scan", "plan":
+        plimsoll(command, "--demo", "--patches", tmp_path / command)
+    assert contents(tmp_path / "scan") == contents(tmp_path / "plan") != {}
