@@ -66,9 +66,13 @@ class KatalystController(Publisher[KatalystAutoscaler]):
             self._inventory.is_opted_in(self._ref_of(item)),
         )
         status = operations.status_for(item, first.spec).status if first and not first.unreadable else None
-        is_our_advice = bool(first and is_ours(first))
         brief = brief_of(
-            item, status or AutoscalerStatus(), options, is_opted_in=is_opted_in, is_our_advice=is_our_advice
+            item,
+            status or AutoscalerStatus(),
+            options,
+            is_opted_in=is_opted_in,
+            is_our_advice=bool(first and is_ours(first)),
+            unreadable=first.unreadable if first else "",
         )
         return self._held(item, brief)
 

@@ -184,23 +184,30 @@ def _arranged(
     layout: Layout, worth: Worth, usage: Usage | None, guards: Guards, headroom: Headroom
 ) -> Arrangement:
     kept_for: dict[int, Keep] = {}
+    heat = Heat(layout, usage, guards) if usage else None
+
+    def hot() -> set[int]:
+        if heat is None:
+            return set()
+        heat.refresh()
+        return set(heat.hot)
+
     for _ in range(_MOST_ROUNDS):
-        heat = Heat(layout, usage, guards) if usage else None
         kept_for |= dict.fromkeys(heat.relieve(worth) if heat else (), Keep.REPLAY)
         spares, uncovered = add_headroom(layout, worth) if headroom.can_lose_a_node else ([], [])
         kept_for |= dict.fromkeys(spares, Keep.HEADROOM)
         if not spread_again(layout, worth):
             break
     if kept_for:
-        heat = Heat(layout, usage, guards) if usage else None
         # Emptying a node that stays is pointless, unless the headroom or the replay needs it so.
         with layout.trying() as trial:
+            were_hot = hot()
             bring_home(layout)
-            is_cool = not (usage and heat) or set(Heat(layout, usage, guards).hot) <= set(heat.hot)
-            trial.is_kept = is_cool and (
+            trial.is_kept = hot() <= were_hot and (
                 not headroom.can_lose_a_node or set(exposed(layout, worth)) <= set(uncovered)
             )
-        heat = Heat(layout, usage, guards) if usage else None
+    if heat:
+        heat.refresh()
     return Arrangement(layout, worth.least_nodes, kept_for, uncovered, heat)
 
 

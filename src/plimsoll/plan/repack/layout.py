@@ -25,7 +25,9 @@ class Layout:
         self.free, self.at = problem.room.copy(), np.full(len(site.pods), NOWHERE)
         self.is_open = np.ones(nodes, bool)
         self.on: list[set[int]] = [set() for _ in range(nodes)]
-        self._needs = np.ascontiguousarray(problem.needs.T)
+        # Views and lists, since a plan moves pods millions of times.
+        self._needs, self._free_on = list(np.ascontiguousarray(problem.needs.T)), list(self.free.T)
+        self._free_of = list(self.free)
         self._counts = [np.zeros((3, tie.domains.max(initial=-1) + 2), np.int64) for tie in site.ties]
         self._undo: list[tuple[int, int]] | None = None
         for pod, home in enumerate(site.homes.tolist()):
@@ -38,11 +40,15 @@ class Layout:
         if self._undo is not None:
             self._undo.append((pod, old))
         self.at[pod] = node
-        for place, sign in (old, -1), (node, 1):
+        if old != NOWHERE:
+            self._free_on[old] += self._needs[pod]
+            self.on[old].remove(pod)
+        if node != NOWHERE:
+            self._free_on[node] -= self._needs[pod]
+            self.on[node].add(pod)
+        for place, sign in ((old, -1), (node, 1)) if ways.carries or ways.matches else ():
             if place == NOWHERE:
                 continue
-            self.free[:, place] -= sign * self._needs[pod]
-            (self.on[place].add if sign > 0 else self.on[place].remove)(pod)
             for number in ways.carries:
                 self._counts[number][_CARRIED, self.site.ties[number].domains[place]] += sign
             for number in ways.matches:
@@ -70,7 +76,7 @@ class Layout:
         if (home := site.homes[pod]) != NOWHERE:
             mask[home] = True
         mask &= ~self.is_open if among_closed else self.is_open
-        for free, need in zip(self.free, self._needs[pod].tolist(), strict=True):
+        for free, need in zip(self._free_of, self._needs[pod].tolist(), strict=True):
             if need:
                 mask &= free >= need
         for number in ways.carries:

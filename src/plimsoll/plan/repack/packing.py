@@ -1,7 +1,7 @@
 """Several ways to put pods on fewer nodes. The best frees most, and then moves least."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -12,34 +12,40 @@ from plimsoll.plan.repack.worth import Worth, worth_of
 
 # How full each node that stays may be left with its own pods, before the rest are dealt out afresh.
 _SHARES_LEFT = 0.9, 0.6, 0.0
+# Within this of the bound, dealing afresh would move many pods for little.
+_NEAR_ENOUGH = 1.01
 # How much more a good shape counts than a large size.
 _FUSSINESS = 8
 
 
 def repack(problem: Problem) -> tuple[Layout, Worth]:
-    worth, best = worth_of(problem), None
-    for layout in _starts(problem, worth):
-        _drain(layout, worth)
-        best = min(filter(None, [best, layout]), key=_rank)
-        if not (best.homeless or best.overfull) and best.is_open.sum() <= worth.least_nodes:
-            break
-    assert best is not None
+    worth = worth_of(problem)
+    best = _as_today(problem, worth)
+    _drain(best, worth)
+    for share in _SHARES_LEFT:
+        if not _is_within(best, worth.least_nodes * _NEAR_ENOUGH):
+            best = _better(best, _dealt(problem, worth, share), worth)
+    if not _is_within(best, worth.least_nodes):
+        best = _better(best, first_fit_decreasing(problem, worth), worth)
     bring_home(best)
     return best, worth
+
+
+def _is_within(layout: Layout, nodes: float) -> bool:
+    return not (layout.homeless or layout.overfull) and bool(layout.is_open.sum() <= nodes)
+
+
+def _better(best: Layout, rival: Layout, worth: Worth) -> Layout:
+    if not rival.is_sound():
+        return best
+    _drain(rival, worth)
+    return min(best, rival, key=_rank)
 
 
 def _rank(layout: Layout) -> tuple[int, ...]:
     homeless = layout.homeless
     displaced = int((layout.site.homes[homeless] != NOWHERE).sum())
     return displaced, len(layout.overfull), len(homeless), int(layout.is_open.sum()), layout.moves
-
-
-def _starts(problem: Problem, worth: Worth) -> Iterator[Layout]:
-    yield _as_today(problem, worth)
-    dealt = (_dealt(problem, worth, share) for share in _SHARES_LEFT)
-    yield from filter(Layout.is_sound, dealt)
-    if (layout := first_fit_decreasing(problem, worth)).is_sound():
-        yield layout
 
 
 def _as_today(problem: Problem, worth: Worth) -> Layout:
@@ -74,8 +80,9 @@ def settle(layout: Layout, worth: Worth, pod: int) -> bool:
     if not (places := layout.places(pod)).any():
         return False
     left = worth.scales @ layout.free
-    cost = left + layout.crowding(pod) * (left.max() - left.min() + 1)
-    layout.move(pod, int(np.where(places, cost, np.inf).argmin()))
+    if layout.site.ways[pod].carries:
+        left += layout.crowding(pod) * (left.max() - left.min() + 1)
+    layout.move(pod, int(np.where(places, left, np.inf).argmin()))
     return True
 
 
@@ -161,23 +168,19 @@ def _fill(layout: Layout, worth: Worth, pods: list[int]) -> None:
     )
     scaled = needs * worth.scales[:, None]
     sizes = np.maximum(np.linalg.norm(scaled, axis=0), 1e-12)
+    shapes = scaled / sizes * sizes ** (1 / _FUSSINESS)
     for node in worth.order.tolist():
         with layout.trying() as trial:
             if not layout.is_open[node]:
                 layout.open(node)
-            fitting = np.flatnonzero((left > 0) & site.reaches[reaches, node])
-            while len(
-                fitting := fitting[
-                    (needs[:, fitting] <= layout.free[:, node, None].clip(0)).all(axis=0)
-                    & (left[fitting] > 0)
-                ]
-            ):
+            fits = site.reaches[reaches, node]
+            while True:
+                free = np.maximum(layout.free[:, node], 0)
+                fits &= (needs <= free[:, None]).all(axis=0) & (left > 0)
+                if not fits.any():
+                    break
                 # The pod whose shape is most like the room's, and of those the largest.
-                room = layout.free[:, node].clip(0) * worth.scales
-                likeness = (
-                    room @ scaled[:, fitting] / sizes[fitting] / max(float(np.linalg.norm(room)), 1e-12)
-                )
-                kind = fitting[(likeness**_FUSSINESS * sizes[fitting]).argmax()]
+                kind = np.where(fits, (free * worth.scales) @ shapes, -1).argmax()
                 stock = stocks[kind]
                 native = next((at for at, pod in enumerate(stock) if site.homes[pod] == node), -1)
                 layout.move(stock.pop(native), node)

@@ -29,9 +29,14 @@ class Heat:
         }
         self.curves = {r: np.array([usage.total(r, sorted(pods)) for pods in layout.on]) for r in Resource}
         self.peaks = {r: curves.max(axis=1) for r, curves in self.curves.items()}
+        self._summed = [set(pods) for pods in layout.on]
 
     def refresh(self, *nodes: int) -> None:
-        for node in nodes:
+        """After pods have moved, on these nodes or else on any."""
+        for node in nodes or range(len(self._summed)):
+            if self._summed[node] == self.layout.on[node]:
+                continue
+            self._summed[node] = set(self.layout.on[node])
             for resource in Resource:
                 self.curves[resource][node] = self.usage.total(resource, sorted(self.layout.on[node]))
                 self.peaks[resource][node] = self.curves[resource][node].max()
@@ -44,6 +49,7 @@ class Heat:
 
     def relieve(self, worth: Worth) -> list[int]:
         """Returns the nodes that had to be kept for it."""
+        self.refresh()
         kept = []
         for node in self.hot:
             while resource := next(

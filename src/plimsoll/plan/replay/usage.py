@@ -78,8 +78,10 @@ def _by_pod(
         for pod, series in past.usage[resource].items() if past else ():
             if len(series):
                 at = (series.times - np.uint32(start + 1)) // np.uint32(step)
-                firsts = np.flatnonzero(np.diff(at, prepend=-1))
-                if resource is Resource.MEMORY:
+                firsts = np.flatnonzero(np.concatenate([[True], at[1:] != at[:-1]]))
+                if len(firsts) == len(at):
+                    curves[pod][at] += series.values
+                elif resource is Resource.MEMORY:
                     curves[pod][at[firsts]] += np.maximum.reduceat(series.values, firsts)
                 else:
                     curves[pod][at[firsts]] += np.add.reduceat(series.values, firsts) / np.diff(

@@ -20,8 +20,11 @@ AMOUNTS: dict[Resource, Floats] = {r: unit * np.exp(STEP * np.arange(LEVELS)) fo
 
 def covering(resource: Resource, amounts: NDArray[Any]) -> Levels:
     """The lowest level at or above each amount."""
-    steps = np.log(np.maximum(amounts.astype(np.float64) / _UNITS[resource], 1)) / STEP
-    return np.ceil(steps).clip(1, HIGHEST_SAMPLE).astype(np.int16)
+    # In place, since every sample comes through here.
+    steps: Floats = np.divide(amounts, _UNITS[resource], dtype=np.float64)
+    np.log(np.maximum(steps, 1, out=steps), out=steps)
+    steps /= STEP
+    return np.ceil(steps, out=steps).clip(1, HIGHEST_SAMPLE, out=steps).astype(np.int16)
 
 
 def covered_by(resource: Resource, requests: Floats) -> Levels:
