@@ -12,6 +12,7 @@ from plimsoll.capacity.reasons import Reason as FitReason
 from plimsoll.collect import observe
 from plimsoll.guard.state import Reason as GuardReason
 from plimsoll.plan.reasons import Reason as ApplyReason
+from plimsoll.plan.repack.pins import Keep
 from plimsoll.quota.outlook import Reason as QuotaReason
 from plimsoll.sizing.advice import NoteCode, Reason, Rule
 from plimsoll.sizing.backtest.caveats import Flaw
@@ -44,10 +45,10 @@ def test_the_manual_names_every_code_and_flag(plimsoll):
     manual = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
     helps = "".join(
         plimsoll(command, "--help").out
-        for command in ("scan", "backtest", "fit", "estimator", "operator", "quota", "agent")
+        for command in ("scan", "backtest", "fit", "estimator", "operator", "quota", "agent", "plan")
     )
     flags = set(re.findall(r"--[a-z-]+[a-z]", helps)) - {"--help"}
-    codes = [*Reason, *Rule, *NoteCode, *Flaw, *FitReason, *QuotaReason, *GuardReason, *ApplyReason]
+    codes = [*Reason, *Rule, *NoteCode, *Flaw, *FitReason, *QuotaReason, *GuardReason, *ApplyReason, *Keep]
     assert [word for word in [*codes, *flags] if f"`{word}" not in manual] == []
 
 

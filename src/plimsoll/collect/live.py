@@ -28,6 +28,7 @@ _API_VERSION = re.compile(r"(?:[a-z0-9][-a-z0-9.]*/)?[a-z0-9][-a-z0-9]*")
 _CONSEQUENCES = {
     "pods": "OOM kills and injected containers may be missed",
     "horizontalpodautoscalers": "check for an HPA before changing a request",
+    "poddisruptionbudgets": "a plan may move pods that a budget protects",
     "nodes": "advice is not checked against node sizes",
 }
 
