@@ -1,0 +1,104 @@
+"""The tables of docs/security.md list exactly what the chart's RBAC grants."""
+
+import re
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+import yaml
+
+from tests.lab import chart
+
+PAGE = Path(__file__).parents[2] / "docs" / "security.md"
+HEADER = "| API group | Resources | Verbs | With | Why |"
+# The heading above each role's table.
+ROLES = {
+    "The operator, cluster-wide": "ClusterRole plimsoll-operator",
+    "The operator, in its namespace": "Role plimsoll-operator",
+    "The agent": "ClusterRole plimsoll-agent",
+    "The estimator": "ClusterRole plimsoll-estimator",
+}
+
+
+class Right(NamedTuple):
+    role: str
+    group: str
+    resource: str
+    name: str  # empty for every object
+    verb: str
+
+
+def everything_on():
+    """With no Prometheus, since naming one takes a right away."""
+    controllers = yaml.safe_load((chart.CHART / "values.yaml").read_text())["operator"]["controllers"]
+    return {
+        "operator": {"controllers": dict.fromkeys(controllers, True), "apply": {"enabled": True}},
+        "agent": {"enabled": True},
+        "estimator": {"enabled": True, "clusterName": "member"},
+        "monitoring": {"serviceMonitor": True, "alerts": True, "dashboard": True},
+    }
+
+
+@pytest.fixture(scope="module")
+def objects():
+    values = everything_on()
+    alternatives = {
+        "prometheus": {"url": "https://prometheus.test", "tokenSecret": "token"},
+        "agent": {"enabled": True, "release": True},
+    }
+    return chart.render(**values) + chart.render(**values | alternatives)
+
+
+def granted(objects):
+    rights = set()
+    for role in (each for each in objects if each["kind"] in ("Role", "ClusterRole")):
+        assert "aggregationRule" not in role
+        for rule in role["rules"]:
+            names = rule.get("resourceNames", [""])
+            rights |= {
+                Right(f"{role['kind']} {role['metadata']['name']}", *each)
+                for each in product(rule["apiGroups"], rule["resources"], names, rule["verbs"])
+            }
+    return rights
+
+
+def documented(text):
+    rights = set()
+    for section in re.split(r"^#+ ", text, flags=re.MULTILINE):
+        heading = section.partition("\n")[0]
+        for table in (each for each in section.split("\n\n") if each.startswith(HEADER)):
+            for row in table.splitlines()[2:]:
+                group, what, verbs, when, why = (cell.strip() for cell in row.strip("|").split("|"))
+                resources, _, names = (re.findall("`(.+?)`", each) for each in what.partition(" named "))
+                assert all([resources, when, why]), f"incomplete: {row}"
+                group = "" if group == "core" else group.strip("`")
+                rights |= {
+                    Right(ROLES[heading], group, *each)
+                    for each in product(resources, names or [""], verbs.split(", "))
+                }
+    return rights
+
+
+def test_every_right_that_the_chart_grants_is_on_the_page(objects):
+    assert sorted(granted(objects) - documented(PAGE.read_text())) == []
+
+
+def test_every_right_on_the_page_is_granted(objects):
+    listed = documented(PAGE.read_text())
+    assert {each.role for each in listed} == set(ROLES.values())
+    assert sorted(listed - granted(objects)) == []
+
+
+def test_each_account_is_bound_only_to_its_own_roles(objects):
+    """A binding to a built-in role would grant rights that no rule of the chart shows."""
+    bindings = [each for each in objects if each["kind"] in ("RoleBinding", "ClusterRoleBinding")]
+    assert {f"{each['roleRef']['kind']} {each['roleRef']['name']}" for each in bindings} == set(
+        ROLES.values()
+    )
+    for binding in bindings:
+        role = binding["roleRef"]
+        assert binding["kind"] == f"{role['kind']}Binding"
+        assert binding["subjects"] == [
+            {"kind": "ServiceAccount", "name": role["name"], "namespace": "plimsoll"}
+        ]
