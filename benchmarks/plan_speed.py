@@ -20,7 +20,7 @@ from plimsoll.model.workloads import find_workloads
 from plimsoll.plan.planner import Headroom, make_plan
 from plimsoll.report.html.page import render_plan
 from plimsoll.report.plan.outcome import Outcome
-from plimsoll.report.scan import Scan
+from plimsoll.report.scan.result import Scan
 from plimsoll.sizing.advise import advise
 from plimsoll.sizing.policy import DEFAULT_CPU, DEFAULT_MEMORY
 from plimsoll.sizing.risk import Sizing

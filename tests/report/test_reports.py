@@ -9,7 +9,7 @@ from rich.cells import cell_len
 
 from plimsoll.model.units import Resource
 from plimsoll.model.usage import Series
-from plimsoll.report.explain import sparkline
+from plimsoll.report.scan.explain import sparkline
 
 AWKWARD = ["=1+1", "[bold]x[/bold]", "a\x1b[2Jb", "two\nlines", "数据" * 30, "x" * 200, "yes", "-1"]
 

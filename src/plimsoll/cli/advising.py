@@ -18,7 +18,7 @@ from plimsoll.sizing.risk import Horizon, Profile, Sizing, Strategy
 if TYPE_CHECKING:
     from plimsoll.collect.observation import Observation
     from plimsoll.plan.resizing import Resizing
-    from plimsoll.report.scan import Scan
+    from plimsoll.report.scan.result import Scan
 
 _LIMIT_POLICIES = "|".join(LimitPolicy)
 
@@ -32,7 +32,7 @@ class Advising:
     most_saving: float | None
 
     def scan(self, seen: "Observation") -> "Scan":
-        from plimsoll.report.scan import Scan, missed_risks
+        from plimsoll.report.scan.result import Scan, missed_risks
         from plimsoll.sizing.advise import advise
 
         sizing, nodes = self.sizing, seen.cluster.nodes if seen.cluster else ()
@@ -71,10 +71,10 @@ def _advising(
     cpu_risk: CpuRiskFlag = None,
     memory_risk: MemoryRiskFlag = None,
     cpu_limit: Annotated[
-        LimitPolicy, Option(metavar="POLICY", help=f"{_LIMIT_POLICIES}.")
+        LimitPolicy, Option(metavar="POLICY", case_sensitive=False, help=f"{_LIMIT_POLICIES}.")
     ] = DEFAULT_CPU.limit,
     memory_limit: Annotated[
-        LimitPolicy, Option(metavar="POLICY", help=f"{_LIMIT_POLICIES}.")
+        LimitPolicy, Option(metavar="POLICY", case_sensitive=False, help=f"{_LIMIT_POLICIES}.")
     ] = DEFAULT_MEMORY.limit,
     cpu_headroom: Annotated[
         str, Option(metavar="PERCENT", help="Above the peak, with --cpu-limit headroom.")

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
-from plimsoll.cli.console import BacktestOutputFlag, terminal_width, warn, write
+from plimsoll.cli.console import BacktestOutputFlag, NoHeadersFlag, terminal_width, warn, write
 from plimsoll.cli.flags import duration_flag
 from plimsoll.cli.sizing import CpuRiskFlag, EveryFlag, MemoryRiskFlag, ProfileFlag, StrategyFlag, sizing_from
 from plimsoll.cli.source import Observe, with_source_flags
@@ -37,7 +37,7 @@ def backtest(
         Path | None, Option(metavar="FILE.csv", help="Save every request that the strategy made.")
     ] = None,
     top: Annotated[int, Option(metavar="N", min=0, help="Containers that fared worst; 0 is all.")] = 5,
-    no_headers: Annotated[bool, Option("--no-headers", help="With -o csv, print rows only.")] = False,
+    no_headers: NoHeadersFlag = False,
 ) -> None:
     """Replay history, and score Plimsoll beside VPA, KRR, today's requests and hindsight. Only reads.
 
@@ -47,7 +47,7 @@ def backtest(
     from plimsoll.report.backtest.decisions import COLUMNS, decision_lines
     from plimsoll.report.backtest.document import backtest_document, render_csv
     from plimsoll.report.backtest.table import render_quality, render_table
-    from plimsoll.report.formats import as_json, as_yaml
+    from plimsoll.report.formats import serialised
     from plimsoll.report.names import workloads_named
     from plimsoll.sizing.backtest.run import run_backtest
 
@@ -76,10 +76,8 @@ def backtest(
                 write(render_quality(result))
         case BacktestOutput.CSV:
             write(render_csv(result, headers=not no_headers))
-        case BacktestOutput.JSON:
-            write(as_json(backtest_document(result, top)))
-        case BacktestOutput.YAML:
-            write(as_yaml(backtest_document(result, top)))
+        case BacktestOutput.JSON | BacktestOutput.YAML:
+            write(serialised(backtest_document(result, top), output))
         case BacktestOutput.HTML:
             from plimsoll.report.html import page
 

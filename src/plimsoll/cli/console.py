@@ -26,6 +26,7 @@ def _output_flag(choices: Iterable[str]) -> Any:
 OutputFlag = Annotated[Output, _output_flag(Output)]
 BacktestOutputFlag = Annotated[BacktestOutput, _output_flag(BacktestOutput)]
 AdviceOutputFlag = Annotated[AdviceOutput, _output_flag(AdviceOutput)]
+NoHeadersFlag = Annotated[bool, Option("--no-headers", help="With -o csv, print rows only.")]
 
 
 def terminal_width() -> int:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from plimsoll.capacity.reasons import Method
-from plimsoll.cli.console import OutputFlag, terminal_width, warn, write
+from plimsoll.cli.console import NoHeadersFlag, OutputFlag, terminal_width, warn, write
 from plimsoll.cli.flags import check_namespace, check_one_stdin, duration_flag
 from plimsoll.cli.source import AsFlag, AsGroupFlag, KubeconfigFlag, TimeoutFlag
 from plimsoll.errors import PlimsollError
@@ -34,7 +34,7 @@ def fit(
         bool, Option("--cap-by-summary", help="Hold the general method to what the totals leave.")
     ] = False,
     output: OutputFlag = Output.TABLE,
-    no_headers: Annotated[bool, Option("--no-headers", help="With -o csv, print rows only.")] = False,
+    no_headers: NoHeadersFlag = False,
     namespace: Annotated[
         str | None, Option("--namespace", "-n", metavar="NAME", help="For manifests that name none.")
     ] = None,
@@ -62,7 +62,7 @@ def fit(
     from plimsoll.report.fit.comparison import compare
     from plimsoll.report.fit.document import fit_document, render_csv
     from plimsoll.report.fit.table import render_table
-    from plimsoll.report.formats import as_json, as_yaml
+    from plimsoll.report.formats import serialised
 
     timeout = duration_flag("--request-timeout", request_timeout, 1, DAY, "1s to 1d")
     is_live = bool(contexts or kubeconfig or as_user) or not (demo or files)
@@ -99,10 +99,8 @@ def fit(
             write(render_table(result, width=terminal_width(), every_node=output is Output.WIDE))
         case Output.CSV:
             write(render_csv(result, headers=not no_headers))
-        case Output.JSON:
-            write(as_json(fit_document(result)))
-        case Output.YAML:
-            write(as_yaml(fit_document(result)))
+        case Output.JSON | Output.YAML:
+            write(serialised(fit_document(result), output))
     warn(result.warnings)
     if result.count < (replicas or 0):
         raise Exit(1)

@@ -22,7 +22,6 @@ from plimsoll.cli.snapshot import snapshot
 from plimsoll.errors import PlimsollError
 
 app = typer.Typer(
-    add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from plimsoll.cli.advising import Advising, with_advising_flags
-from plimsoll.cli.console import AdviceOutputFlag, terminal_width, warn, write
+from plimsoll.cli.console import AdviceOutputFlag, NoHeadersFlag, terminal_width, warn, write
 from plimsoll.cli.flags import flag, percent_flag
 from plimsoll.errors import PlimsollError
 from plimsoll.report.options import AdviceOutput, Order
@@ -31,7 +31,7 @@ def plan(
             says="An hour of an instance type, of a core (cpu) or a GiB (memory). Repeatable.",
         ),
     ] = None,
-    no_headers: Annotated[bool, Option("--no-headers", help="With -o csv, print rows only.")] = False,
+    no_headers: NoHeadersFlag = False,
 ) -> None:
     """Say how many nodes can be freed, at what risk, and what to merge. Only reads.
 
@@ -39,7 +39,7 @@ def plan(
     """
     from plimsoll.collect.observe import narrowed
     from plimsoll.plan.planner import Headroom, make_plan
-    from plimsoll.report.formats import as_json, as_yaml
+    from plimsoll.report.formats import serialised
     from plimsoll.report.plan.document import plan_document, render_csv
     from plimsoll.report.plan.outcome import Outcome
     from plimsoll.report.plan.table import render_table
@@ -68,10 +68,8 @@ def plan(
             write(render_table(outcome, width=terminal_width(), is_wide=output is AdviceOutput.WIDE))
         case AdviceOutput.CSV:
             write(render_csv(outcome, headers=not no_headers))
-        case AdviceOutput.JSON:
-            write(as_json(plan_document(outcome)))
-        case AdviceOutput.YAML:
-            write(as_yaml(plan_document(outcome)))
+        case AdviceOutput.JSON | AdviceOutput.YAML:
+            write(serialised(plan_document(outcome), output))
         case AdviceOutput.MARKDOWN:
             from plimsoll.report import markdown
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from plimsoll.cli.console import OutputFlag, terminal_width, warn, write
+from plimsoll.cli.console import NoHeadersFlag, OutputFlag, terminal_width, warn, write
 from plimsoll.cli.flags import check_combination, check_namespace, check_one_stdin, duration_flag, flag
 from plimsoll.cli.source import AsFlag, AsGroupFlag, ContextFlag, KubeconfigFlag, TimeoutFlag
 from plimsoll.errors import PlimsollError
@@ -21,7 +21,7 @@ def quota(
         flag("--filename", "-f", metavar="PATH", says="NodeQuotaConfigs, or -. Default: the cluster's own."),
     ] = None,
     output: OutputFlag = Output.TABLE,
-    no_headers: Annotated[bool, Option("--no-headers", help="With -o csv, print rows only.")] = False,
+    no_headers: NoHeadersFlag = False,
     namespace: Annotated[
         str | None, flag("--namespace", "-n", metavar="NAME", says="For manifests that name none.")
     ] = None,
@@ -45,7 +45,7 @@ def quota(
     from plimsoll.kube.config import load_context
     from plimsoll.quota.outlook import Reason
     from plimsoll.quota.review import review
-    from plimsoll.report.formats import as_json, as_yaml
+    from plimsoll.report.formats import serialised
     from plimsoll.report.quota.document import quota_document, render_csv
     from plimsoll.report.quota.table import render_table
 
@@ -83,10 +83,8 @@ def quota(
             write(render_table(outlooks, width=terminal_width(), is_wide=output is Output.WIDE))
         case Output.CSV:
             write(render_csv(outlooks, headers=not no_headers))
-        case Output.JSON:
-            write(as_json(quota_document(outlooks, warnings)))
-        case Output.YAML:
-            write(as_yaml(quota_document(outlooks, warnings)))
+        case Output.JSON | Output.YAML:
+            write(serialised(quota_document(outlooks, warnings), output))
     warn(warnings)
     if any(each.reason in (Reason.INVALID, Reason.CONTESTED) for each in problems):
         raise Exit(1)

@@ -21,15 +21,17 @@ def scan(
     top: Annotated[
         int, Option(metavar="N", min=0, help="Workloads in each section but the dangers; 0 is all.")
     ] = 20,
-    sort_by: Annotated[Order, Option(metavar="ORDER", help=f"{'|'.join(Order)}.")] = Order.PRIORITY,
+    sort_by: Annotated[
+        Order, Option(metavar="ORDER", case_sensitive=False, help=f"{'|'.join(Order)}.")
+    ] = Order.PRIORITY,
     no_headers: Annotated[bool, Option("--no-headers", help="Print rows only.")] = False,
 ) -> None:
     """Advise what each container should request, and say why. Only reads."""
-    from plimsoll.report.document import scan_document
-    from plimsoll.report.explain import render_explanation
-    from plimsoll.report.flat import render_csv, render_wide
-    from plimsoll.report.formats import as_json, as_yaml
-    from plimsoll.report.table import render_table
+    from plimsoll.report.formats import serialised
+    from plimsoll.report.scan.document import scan_document
+    from plimsoll.report.scan.explain import render_explanation
+    from plimsoll.report.scan.flat import render_csv, render_wide
+    from plimsoll.report.scan.table import render_table
 
     result = advising.scan(advising.observe()).sorted(sort_by)
     if explain is not None:
@@ -53,10 +55,8 @@ def scan(
             write(render_wide(result, headers=headers))
         case AdviceOutput.CSV:
             write(render_csv(result, headers=headers))
-        case AdviceOutput.JSON:
-            write(as_json(scan_document(result)))
-        case AdviceOutput.YAML:
-            write(as_yaml(scan_document(result)))
+        case AdviceOutput.JSON | AdviceOutput.YAML:
+            write(serialised(scan_document(result), output))
         case AdviceOutput.MARKDOWN:
             from plimsoll.plan.resizing import worth_patching
             from plimsoll.report import markdown

@@ -17,13 +17,16 @@ from plimsoll.sizing.risk import Sizing
 Document = dict[str, Any]
 
 
-def as_json(document: Document) -> str:
-    return msgspec.json.format(msgspec.json.encode(document), indent=2).decode() + "\n"
+def head(kind: str, warnings: Iterable[str]) -> Document:
+    return {"apiVersion": "plimsoll.dev/v1", "kind": kind, "warnings": list(warnings)}
 
 
-def as_yaml(document: Document) -> str:
-    plain = msgspec.json.decode(msgspec.json.encode(document))
-    return yaml.dump(plain, Dumper=yaml.CSafeDumper, sort_keys=False, width=120)
+def serialised(document: Document, form: str) -> str:
+    """As json or yaml."""
+    encoded = msgspec.json.encode(document)
+    if form == "json":
+        return msgspec.json.format(encoded, indent=2).decode() + "\n"
+    return yaml.dump(msgspec.json.decode(encoded), Dumper=yaml.CSafeDumper, sort_keys=False, width=120)
 
 
 def as_csv(columns: Sequence[str], rows: Iterable[Document], *, headers: bool = True) -> str:
@@ -36,6 +39,12 @@ def as_csv(columns: Sequence[str], rows: Iterable[Document], *, headers: bool = 
             {name: spreadsheet_text(cell) if isinstance(cell, str) else cell for name, cell in row.items()}
         )
     return text.getvalue()
+
+
+def in_base(resource: str, units: float) -> float:
+    """Cores or bytes, from the scheduler's units."""
+    # JSON has no integer beyond 64 bits that every reader takes.
+    return units / 1000 if resource == Resource.CPU else units if units < 2**63 else float(units)
 
 
 def rfc3339(timestamp: int) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from plimsoll.model.units import GIB, Resource, abridged, counted
 from plimsoll.plan.resizing import Resizing
 from plimsoll.report.plan.outcome import Outcome, Table
-from plimsoll.report.scan import Scan
+from plimsoll.report.scan.result import Scan
 from plimsoll.report.text import printable
 
 # GitHub takes 65,536 characters.

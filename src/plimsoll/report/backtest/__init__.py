@@ -1,1 +1,1 @@
-"""A backtest for people, for programs and for spreadsheets."""
+"""What `backtest` prints."""

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from plimsoll.model.units import HOUR, Resource, show_time
 from plimsoll.report.backtest.table import footnotes, heading, score_lines
-from plimsoll.report.table import wrapped
+from plimsoll.report.terminal import wrapped
 from plimsoll.report.text import printable
 from plimsoll.sizing.backtest.replay import Contender, Schedule
 from plimsoll.sizing.backtest.run import Backtest

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from plimsoll.model.units import Resource
-from plimsoll.report.formats import Document, as_csv, rfc3339, risk_settings, rounded
+from plimsoll.report.formats import Document, as_csv, head, rfc3339, risk_settings, rounded
 from plimsoll.sizing import quality
 from plimsoll.sizing.backtest.replay import Contender
 from plimsoll.sizing.backtest.run import Backtest, ContainerResult
@@ -16,9 +16,7 @@ _NAMES = "namespace", "kind", "workload", "container"
 def backtest_document(backtest: Backtest, top: int) -> Document:
     sizing, schedule = backtest.sizing, backtest.schedule
     return {
-        "apiVersion": "plimsoll.dev/v1",
-        "kind": "Backtest",
-        "warnings": list(backtest.warnings),
+        **head("Backtest", backtest.warnings),
         "settings": {
             "strategy": sizing.strategy,
             "every": sizing.horizon,

@@ -9,7 +9,7 @@ from rich.text import Text
 from plimsoll.model.units import Resource, counted, show_duration, show_time
 from plimsoll.report.backtest.document import worst
 from plimsoll.report.options import WIDTH
-from plimsoll.report.table import wrapped
+from plimsoll.report.terminal import wrapped
 from plimsoll.report.text import printable
 from plimsoll.sizing import quality
 from plimsoll.sizing.backtest.caveats import Flaw

@@ -1,1 +1,1 @@
-"""What fits, for people, for programs and for spreadsheets."""
+"""What `fit` prints."""

@@ -4,16 +4,14 @@ from collections.abc import Iterator, Mapping
 
 from plimsoll.capacity.answer import Fit
 from plimsoll.report.fit.comparison import ClusterFit, Comparison
-from plimsoll.report.formats import Document, as_csv
+from plimsoll.report.formats import Document, as_csv, head, in_base
 
 _COLUMNS = "cluster", "node", "replicas", "reason", "detail"
 
 
 def fit_document(comparison: Comparison) -> Document:
     return {
-        "apiVersion": "plimsoll.dev/v1",
-        "kind": "Fit",
-        "warnings": comparison.warnings,
+        **head("Fit", comparison.warnings),
         "replicas": comparison.count,
         "unit": f"{comparison.unit}s",
         "estimate": not comparison.is_exact,
@@ -23,11 +21,11 @@ def fit_document(comparison: Comparison) -> Document:
 
 
 def _cluster(cluster: ClusterFit) -> Document:
-    head: Document = {"name": cluster.name, "error": cluster.error}
+    named: Document = {"name": cluster.name, "error": cluster.error}
     if (fit := cluster.fit) is None:
         unknown = dict.fromkeys(("replicas", "estimate", "method", "pending"))
-        return head | unknown | {"limitedBy": [], "workloads": [], "nodes": [], "capacity": {}}
-    return head | {
+        return named | unknown | {"limitedBy": [], "workloads": [], "nodes": [], "capacity": {}}
+    return named | {
         "replicas": fit.count,
         "estimate": not fit.is_exact,
         "method": fit.method,
@@ -40,7 +38,7 @@ def _cluster(cluster: ClusterFit) -> Document:
         ],
         "nodes": list(_nodes(fit)),
         "capacity": {
-            name: {key: _amount(name, units) for key, units in leftover._asdict().items()}
+            name: {key: in_base(name, units) for key, units in leftover._asdict().items()}
             for name, leftover in fit.leftovers.items()
         },
         "pending": fit.rivals and {"pods": fit.rivals.names, "requests": _amounts(fit.rivals.units)},
@@ -59,12 +57,7 @@ def _nodes(fit: Fit) -> Iterator[Document]:
 
 
 def _amounts(units: Mapping[str, int]) -> Document:
-    return {name: _amount(name, each) for name, each in units.items() if name != "pods"}
-
-
-def _amount(name: str, units: int) -> float:
-    # JSON has no integer beyond 64 bits that every reader takes.
-    return units / 1000 if name == "cpu" else units if units < 2**63 else float(units)
+    return {name: in_base(name, each) for name, each in units.items() if name != "pods"}
 
 
 def render_csv(comparison: Comparison, *, headers: bool) -> str:

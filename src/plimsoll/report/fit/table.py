@@ -8,8 +8,7 @@ from plimsoll.capacity.answer import Fit
 from plimsoll.capacity.reasons import Method, Reason
 from plimsoll.model.units import GIB, Resource, abridged, counted, show_units
 from plimsoll.report.fit.comparison import Comparison
-from plimsoll.report.grid import grid
-from plimsoll.report.table import wrapped
+from plimsoll.report.terminal import grid, wrapped
 
 _MOST_NODES = 10
 _FROM_ADMISSION = Reason.QUOTA, Reason.LIMIT_RANGE, Reason.UNKNOWN_CLASS

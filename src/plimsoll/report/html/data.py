@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from plimsoll.model.units import GIB, MIB, Resource
 from plimsoll.model.usage import ContainerHistory, ContainerId, History, Series
-from plimsoll.report.explain import container_lines
 from plimsoll.report.formats import Document
-from plimsoll.report.scan import Scan
+from plimsoll.report.scan.explain import container_lines
+from plimsoll.report.scan.result import Scan
 from plimsoll.sizing.backtest.replay import Contender
 from plimsoll.sizing.backtest.run import Backtest
 from plimsoll.sizing.members import Member

@@ -13,7 +13,7 @@ from plimsoll.report.formats import Document
 from plimsoll.report.html import data
 from plimsoll.report.plan.document import node_entries
 from plimsoll.report.plan.outcome import Outcome, Table
-from plimsoll.report.scan import Scan
+from plimsoll.report.scan.result import Scan
 from plimsoll.sizing.backtest.replay import Contender
 from plimsoll.sizing.backtest.run import Backtest, run_backtest
 from plimsoll.sizing.risk import show_risk

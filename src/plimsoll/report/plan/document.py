@@ -7,8 +7,8 @@ from plimsoll.plan.money import instance_type
 from plimsoll.plan.repack.layout import Layout
 from plimsoll.plan.repack.problem import NOWHERE
 from plimsoll.plan.replay.incidents import Replay
-from plimsoll.report.formats import Document, as_csv, rounded
-from plimsoll.report.plan.outcome import Outcome, in_base
+from plimsoll.report.formats import Document, as_csv, head, in_base, rounded
+from plimsoll.report.plan.outcome import Outcome
 
 _COLUMNS = "namespace", "pod", "node", "from", "cpu", "memory"
 
@@ -17,9 +17,7 @@ def plan_document(outcome: Outcome) -> Document:
     plan = outcome.plan
     site, layout, costs = plan.site, plan.planned.layout, outcome.costs
     return {
-        "apiVersion": "plimsoll.dev/v1",
-        "kind": "Plan",
-        "warnings": outcome.warnings,
+        **head("Plan", outcome.warnings),
         "nodes": {
             "before": len(site.table),
             "after": plan.planned.count,

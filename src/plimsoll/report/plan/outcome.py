@@ -15,7 +15,8 @@ from plimsoll.plan.repack.problem import NOWHERE
 from plimsoll.plan.replay.incidents import Replay
 from plimsoll.plan.replay.policies import DEFAULT
 from plimsoll.quota.amounts import quantity
-from plimsoll.report.scan import Scan
+from plimsoll.report.formats import in_base
+from plimsoll.report.scan.result import Scan
 
 
 class Table(NamedTuple):
@@ -168,11 +169,6 @@ class Outcome:
                 f"hides shorter bursts; memory is each pod's peak in {memory}, as if all came at once."
             )
         yield "The scheduler will choose its own placement: this shows that one exists."
-
-
-def in_base(resource: Resource, units: float) -> float:
-    """Cores or bytes, from the scheduler's units."""
-    return units / 1000 if resource is Resource.CPU else units
 
 
 def _total(resource: Resource, amount: float) -> str:

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from plimsoll.model.units import abridged, counted
-from plimsoll.report.grid import grid
 from plimsoll.report.plan.outcome import Outcome
-from plimsoll.report.table import wrapped
+from plimsoll.report.terminal import grid, wrapped
 
 _MOST_ROWS = 6
 

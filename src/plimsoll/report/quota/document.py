@@ -6,7 +6,7 @@ from plimsoll.quota.amounts import Amounts
 from plimsoll.quota.holds import total
 from plimsoll.quota.outlook import Finding, GroupOutlook, Outlook
 from plimsoll.quota.writes import outcome
-from plimsoll.report.formats import Document, as_csv, rfc3339
+from plimsoll.report.formats import Document, as_csv, head, rfc3339
 
 _FIGURES = "allocatable", "claim", "multiplier", "capacity", "held", "present", "next", "used"
 _COLUMNS = "config", "root", "group", "nodes", "resource", *_FIGURES, "reason"
@@ -14,9 +14,7 @@ _COLUMNS = "config", "root", "group", "nodes", "resource", *_FIGURES, "reason"
 
 def quota_document(outlooks: Sequence[Outlook], warnings: Sequence[str]) -> Document:
     return {
-        "apiVersion": "plimsoll.dev/v1",
-        "kind": "Quota",
-        "warnings": warnings,
+        **head("Quota", warnings),
         "configs": [_config(each) for each in outlooks],
     }
 

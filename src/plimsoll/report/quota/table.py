@@ -9,8 +9,7 @@ from plimsoll.quota.amounts import quantity
 from plimsoll.quota.estate import named
 from plimsoll.quota.outlook import Finding, GroupOutlook, Outlook
 from plimsoll.quota.writes import outcome
-from plimsoll.report.grid import grid
-from plimsoll.report.table import wrapped
+from plimsoll.report.terminal import grid, wrapped
 
 _TITLES = "RESOURCE", "NODES", "- EACH", "TIMES", "CAPACITY", "PRESENT", "NEXT", "USED"
 _LONGEST_EXACT = 7

@@ -7,8 +7,9 @@ from rich.text import Text
 
 from plimsoll.model.units import counted, show_duration, show_time
 from plimsoll.model.usage import ContainerHistory, ContainerId, History, Series
-from plimsoll.report.scan import Scan
-from plimsoll.report.table import change, wrapped
+from plimsoll.report.scan.result import Scan
+from plimsoll.report.scan.table import change
+from plimsoll.report.terminal import wrapped
 from plimsoll.report.text import printable
 from plimsoll.sizing.advice import ContainerAdvice, Evidence, ResourceAdvice, WorkloadAdvice
 

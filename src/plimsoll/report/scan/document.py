@@ -1,17 +1,15 @@
 """The Scan document, for JSON and YAML. Fields may be added, and never removed or renamed."""
 
 from plimsoll.model.units import HOUR, Resource
-from plimsoll.report.formats import Document, rfc3339, risk_settings
-from plimsoll.report.scan import Scan
+from plimsoll.report.formats import Document, head, rfc3339, risk_settings
+from plimsoll.report.scan.result import Scan
 from plimsoll.sizing.advice import ContainerAdvice, Evidence, ResourceAdvice, WorkloadAdvice
 
 
 def scan_document(scan: Scan) -> Document:
     history = scan.history
     return {
-        "apiVersion": "plimsoll.dev/v1",
-        "kind": "Scan",
-        "warnings": list(scan.warnings),
+        **head("Scan", scan.warnings),
         "settings": {
             "strategy": scan.sizing.strategy,
             "every": scan.sizing.horizon,

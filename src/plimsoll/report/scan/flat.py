@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from rich.cells import cell_len
+from rich.text import Text
 
 from plimsoll.model.units import Resource
-from plimsoll.report.document import scan_document
 from plimsoll.report.formats import Document, as_csv
-from plimsoll.report.scan import Scan
-from plimsoll.report.text import printable
+from plimsoll.report.scan.document import scan_document
+from plimsoll.report.scan.result import Scan
+from plimsoll.report.terminal import grid
 
 _NAMES = ("namespace", "kind", "workload", "container", "replicas")
 _AMOUNTS = ("request", "limit", "p95", "peak", "advised_request", "advised_limit")
@@ -24,17 +24,11 @@ def render_csv(scan: Scan, *, headers: bool) -> str:
     return as_csv(COLUMNS, map(_row, scan_document(scan)["containers"]), headers=headers)
 
 
-def render_wide(scan: Scan, *, headers: bool) -> str:
+def render_wide(scan: Scan, *, headers: bool) -> list[Text]:
     rows = [_wide_row(_row(container)) for container in scan_document(scan)["containers"]]
-    lines = [list(row.values()) for row in rows]
-    if headers and rows:
-        lines.insert(0, list(rows[0]))
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    padded = (
-        [cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
-        for line in lines
-    )
-    return "".join("  ".join(line).rstrip() + "\n" for line in padded)
+    titles = list(rows[0]) if rows else []
+    lines = list(grid(titles, [list(row.values()) for row in rows], "<" * len(titles)))
+    return lines if headers else lines[1:]
 
 
 def _row(container: Document) -> Document:
@@ -63,7 +57,7 @@ def _row(container: Document) -> Document:
 
 def _wide_row(row: Document) -> dict[str, str]:
     def shown(cell: Any) -> str:
-        return "-" if cell in (None, "") else printable(str(cell))
+        return "-" if cell in (None, "") else str(cell)
 
     cells = {name.upper(): shown(row[name]) for name in _NAMES}
     for resource, prefix in (Resource.CPU, "CPU"), (Resource.MEMORY, "MEM"):

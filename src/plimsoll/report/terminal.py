@@ -1,11 +1,20 @@
-"""Columns of plain text."""
+"""Columns and paragraphs for a terminal."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
 from rich.text import Text
 
 from plimsoll.report.text import printable
+
+
+def wrapped(text: str, width: int, style: str = "", first: str = "    ") -> Text:
+    indent = " " * len(first)
+    lines = textwrap.fill(
+        printable(text), width, initial_indent=first, subsequent_indent=indent, break_on_hyphens=False
+    )
+    return Text(lines, style)
 
 
 def grid(

@@ -1,6 +1,5 @@
 """The default report: every danger, the largest savings, then totals. It fits 80 columns."""
 
-import textwrap
 from collections import Counter
 from collections.abc import Iterator
 
@@ -8,7 +7,8 @@ from rich.cells import cell_len, chop_cells
 from rich.text import Text
 
 from plimsoll.model.units import GIB, Resource, counted, show_duration, show_time
-from plimsoll.report.scan import Scan
+from plimsoll.report.scan.result import Scan
+from plimsoll.report.terminal import wrapped
 from plimsoll.report.text import printable
 from plimsoll.sizing.advice import ContainerAdvice, Reason, ResourceAdvice, WorkloadAdvice
 from plimsoll.sizing.risk import Sizing, Strategy, show_share
@@ -122,14 +122,6 @@ def _remarks(container: ContainerAdvice) -> dict[str, str]:
     if cpu.outcome.limit != cpu.current.limit:
         remarks[f"CPU limit {change(cpu, 'limit', 'none')}"] = "yellow"
     return remarks
-
-
-def wrapped(text: str, width: int, style: str = "", first: str = "    ") -> Text:
-    indent = " " * len(first)
-    lines = textwrap.fill(
-        printable(text), width, initial_indent=first, subsequent_indent=indent, break_on_hyphens=False
-    )
-    return Text(lines, style)
 
 
 def _totals(scan: Scan, width: int) -> Iterator[Text]:

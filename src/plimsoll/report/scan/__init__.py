@@ -1,0 +1,1 @@
+"""What `scan` prints."""
