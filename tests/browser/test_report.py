@@ -71,7 +71,7 @@ def test_markup_in_names_and_labels_stays_text(report, tmp_path):
     page.locator("#nodes-today .point path").last.hover(force=True)
     assert MARKUP in page.locator("#nodes-today .hovertext").text_content()
     assert page.locator(ROWS).inner_text().count(MARKUP) == 2
-    assert f"app={MARKUP}" in page.inner_text(".evidence")
+    assert f"app={MARKUP[:63]}" in page.inner_text(".evidence")
     assert page.locator("body img, body a").count() == 0
 
 

@@ -47,6 +47,35 @@ def test_headroom_that_cannot_be_had_costs_no_pod_its_place(plan):
     assert [each for each in made["warnings"] if "less than the headroom" in each or "loss of a" in each][1:]
 
 
+def test_headroom_is_not_claimed_where_it_is_not_met(plan, run_plan):
+    assert plan([*NODES, *app("web", "ab")], headroom="node")["headroom"]["canLoseANode"]
+    assert not plan(FULL, headroom="node")["headroom"]["canLoseANode"]
+    assert "Headroom that is not met: room to lose" in run_plan(FULL).out
+
+
+def test_it_says_when_a_zone_goes_and_its_node_has_to_be_deleted(plan):
+    nodes = [node(name, labels={ZONE: name}) for name in "abc"]
+    spread = app("web", "abc", "3", topologySpreadConstraints=[manifests.spread(ZONE, app="web")])
+    warnings = "\n".join(plan([*nodes, *spread])["warnings"])
+    assert "no node would be left in the zone" in warnings
+    assert "delete each drained node" in warnings
+    assert "drained" not in "\n".join(plan([*nodes, *app("web", "abc", "3")])["warnings"])
+
+
+@pytest.mark.parametrize(("hard", "warns"), [("4", True), ("40", False)])
+def test_a_quota_with_no_room_for_a_rolling_update_gets_a_warning(plan, hard, warns):
+    quota = manifests.quota({"requests.cpu": hard}, {"requests.cpu": "4"})
+    made = plan([*NODES, *app("web", "ab", "2", kind="Deployment"), quota], IDLE)
+    assert (len(made["resized"]), any("rolling update" in each for each in made["warnings"])) == (1, warns)
+
+
+def test_what_is_held_back_fails_no_threshold_and_its_earlier_patch_is_named(run_plan, tmp_path):
+    flags = "--fail-above=50%", "--patches", tmp_path / "sizes"
+    assert run_plan(FULL, IDLE, *flags).code == 1
+    held = run_plan([*FULL, manifests.limit_range({"type": "Container", "min": {"cpu": "2"}})], IDLE, *flags)
+    assert (held.code, "shop/web is held back, but an earlier" in held.err) == (0, True)
+
+
 def test_a_workload_outside_the_scope_keeps_its_size_and_its_room(plan):
     objects = [*NODES, *app("web", "abc", "3"), *app("db", "abc", "4", namespace="data")]
     made = plan(objects, IDLE | {"db": (0.1, 0.5)}, "-n", "shop")
@@ -76,6 +105,11 @@ CLAIMING = app("x", "c", volumes=[{"name": "data", "persistentVolumeClaim": {"cl
         pytest.param([manifests.pod("x", manifests.pod_spec(nodeName="c"))], "OwnerlessPod", id="ownerless"),
         pytest.param(marked(app("x", "c"), {"kubernetes.io/config.mirror": "0"}), "StaticPod", id="static"),
         pytest.param(marked(app("x", "c"), None), None, id="null-annotations"),
+        pytest.param(
+            [*app("x", "c"), manifests.controller("ReplicaSet", "x", manifests.pod_spec(nodeName="c"))],
+            "BoundToNode",
+            id="template-names-it",
+        ),
         pytest.param(SCRATCH, "LocalStorage", id="scratch"),
         pytest.param(marked(SCRATCH, {f"{AUTOSCALER}/safe-to-evict": "true"}), None, id="expendable"),
         pytest.param(
@@ -165,6 +199,7 @@ def test_money_comes_only_from_the_users_prices(plan):
     by_type = plan(objects, None, "--price", "big=2")
     assert by_type["monthlyCost"] == {"before": 4 * 730, "after": 2 * 730}
     assert any("no price" in each for each in by_type["warnings"])
+    assert any("not used for mem" in each for each in plan(objects, None, "--price", "mem=1")["warnings"])
     both = plan(objects, None, "--price", "big=2", "--price", "cpu=0.5", "--price", "memory=0.25")
     assert both["monthlyCost"]["before"] == (4 + 4 + 8) * 730
 
@@ -210,6 +245,8 @@ def test_names_stay_text_in_markdown(run_plan):
         (FULL, ["--price", "big"], "what an hour costs"),
         (FULL, ["--price", "cpu=nan"], "what an hour costs"),
         (FULL, ["--fail-above", "lots"], "--fail-above"),
+        (FULL, ["--fail-above", "20%", "-n", "shopp"], "no workload with history"),
+        (FULL, ["--patches", ""], "wants a folder"),
     ],
 )
 def test_what_cannot_be_planned_gets_one_line(run_plan, objects, flags, message):

@@ -32,8 +32,8 @@ OBJECTS = [
 USAGE = dict.fromkeys(["web", "worker.v2", "db", "logs", "export", "custom"], (0.7, 1))
 
 
-def built(folder):
-    (folder / "base.yaml").write_text(yaml.safe_dump_all(OBJECTS))
+def built(folder, objects=OBJECTS):
+    (folder / "base.yaml").write_text(yaml.safe_dump_all(objects))
     (folder / "kustomization.yaml").write_text("resources: [base.yaml]\ncomponents: [sizes]\n")
     return list(yaml.safe_load_all(subprocess.check_output([binary("kubectl"), "kustomize", folder])))
 
@@ -84,11 +84,28 @@ def test_an_earlier_patch_stays_when_its_workload_needs_no_more(write, tmp_path)
     assert contents(tmp_path / "sizes") == before
 
 
-def test_a_file_of_the_users_own_is_not_overwritten(write, tmp_path):
+@pytest.mark.parametrize("name", ["kustomization.yaml", "kustomization.yml"])
+def test_a_kustomization_of_the_users_own_is_left_alone(write, tmp_path, name):
     (tmp_path / "sizes").mkdir()
-    (tmp_path / "sizes/kustomization.yaml").write_text("resources: []\n")
-    assert "kustomization.yaml" in write(OBJECTS, USAGE).error
-    assert contents(tmp_path / "sizes") == {"kustomization.yaml": b"resources: []\n"}
+    (tmp_path / "sizes" / name).write_text("resources: []\n")
+    assert name in write(OBJECTS, USAGE).error
+    assert contents(tmp_path / "sizes") == {name: b"resources: []\n"}
+
+
+@pytest.mark.parametrize("absent", [3, 7], ids=["hpa", "custom-kind"])
+def test_a_json_patch_with_nothing_to_patch_fails_the_build(write, tmp_path, absent):
+    write(OBJECTS, USAGE)
+    with pytest.raises(subprocess.CalledProcessError):
+        built(tmp_path, OBJECTS[:absent] + OBJECTS[absent + 1 :])
+
+
+def test_a_request_stays_under_an_hpa_that_a_controller_writes(write, tmp_path):
+    owner = {"apiVersion": "keda.sh/v1alpha1", "kind": "ScaledObject", "name": "queue", "controller": True}
+    autoscaler = OBJECTS[1] | {"metadata": OBJECTS[1]["metadata"] | {"ownerReferences": [owner]}}
+    assert "change that in ScaledObject queue (50% → " in write([WEB, autoscaler], USAGE).err
+    (patched,) = built(tmp_path, [WEB])
+    requests = patched["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]
+    assert (requests["cpu"], requests["memory"] != SIZE["memory"]) == (SIZE["cpu"], True)
 
 
 def test_scan_and_plan_write_the_same_patches_when_nothing_is_held_back(plimsoll, tmp_path):

@@ -11,12 +11,14 @@ from plimsoll.cli.console import tell
 from plimsoll.cli.flags import flag, percent_flag, with_flags
 from plimsoll.cli.sizing import CpuRiskFlag, EveryFlag, MemoryRiskFlag, ProfileFlag, StrategyFlag, sizing_from
 from plimsoll.cli.source import Observe, with_source_flags
+from plimsoll.errors import PlimsollError
 from plimsoll.model.units import Resource, counted
 from plimsoll.sizing.policy import DEFAULT_CPU, DEFAULT_MEMORY, LimitPolicy, ResourcePolicy
 from plimsoll.sizing.risk import Horizon, Profile, Sizing, Strategy
 
 if TYPE_CHECKING:
     from plimsoll.collect.observation import Observation
+    from plimsoll.model.workloads import Workload
     from plimsoll.plan.resizing import Resizing
     from plimsoll.report.scan.result import Scan
 
@@ -35,6 +37,10 @@ class Advising:
         from plimsoll.report.scan.result import Scan, missed_risks
         from plimsoll.sizing.advise import advise
 
+        if self.most_saving is not None and not (seen.workloads and seen.history.containers):
+            raise PlimsollError(
+                "; ".join(["--fail-above has no workload with history to judge", *seen.warnings])
+            )
         sizing, nodes = self.sizing, seen.cluster.nodes if seen.cluster else ()
         advice = advise(seen.workloads, seen.history, nodes, self.policies, sizing)
         warnings = (*seen.warnings, *missed_risks(sizing, advice.calibrations))
@@ -44,13 +50,16 @@ class Advising:
             )
         return Scan(advice.workloads, seen.history, self.policies, sizing, advice.calibrations, warnings)
 
-    def write_patches(self, resizings: Sequence["Resizing"]) -> list[str]:
+    def write_patches(self, resizings: Sequence["Resizing"], held: Sequence["Workload"] = ()) -> list[str]:
         """Returns warnings."""
         if self.patches is None:
             return []
         from plimsoll.report.patches import write_patches
 
-        warnings, written = write_patches(self.patches, resizings), sum(bool(r.holder) for r in resizings)
+        warnings, written = (
+            write_patches(self.patches, resizings, held),
+            sum(bool(r.holder) for r in resizings),
+        )
         tell(f"Wrote patches for {counted(written, 'workload')} to {self.patches}.")
         return warnings
 
@@ -83,13 +92,16 @@ def _advising(
         str, Option(metavar="PERCENT", help="Between the peak and any memory limit.")
     ] = f"{DEFAULT_MEMORY.headroom:.0%}",
     patches: Annotated[
-        Path | None, flag(metavar="DIR", says="Write a Kustomize patch for each workload.")
+        str | None, flag(metavar="DIR", says="Write a Kustomize patch for each workload.")
     ] = None,
     fail_above: Annotated[
         str | None,
         flag(metavar="PERCENT", says="Exit 1 if more of the CPU or memory requests can be given back."),
     ] = None,
 ) -> Advising:
+    # An unset variable in a script would otherwise mean the current folder.
+    if patches == "":
+        raise PlimsollError("--patches wants a folder")
     policies = {
         Resource.CPU: ResourcePolicy(cpu_limit, _headroom("--cpu-headroom", cpu_headroom)),
         Resource.MEMORY: ResourcePolicy(memory_limit, _headroom("--memory-headroom", memory_headroom)),
@@ -100,7 +112,11 @@ def _advising(
         else percent_flag("--fail-above", fail_above, least=0, most=100, example=20)
     )
     return Advising(
-        observe, policies, sizing_from(strategy, every, profile, cpu_risk, memory_risk), patches, most
+        observe,
+        policies,
+        sizing_from(strategy, every, profile, cpu_risk, memory_risk),
+        Path(patches) if patches else None,
+        most,
     )
 
 

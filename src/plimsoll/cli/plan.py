@@ -39,6 +39,7 @@ def plan(
     """
     from plimsoll.collect.observe import narrowed
     from plimsoll.plan.planner import Headroom, make_plan
+    from plimsoll.plan.resizing import left_to_owners, totals_after
     from plimsoll.report.formats import serialised
     from plimsoll.report.plan.document import plan_document, render_csv
     from plimsoll.report.plan.outcome import Outcome
@@ -51,17 +52,20 @@ def plan(
             "; ".join(["a plan needs the cluster's nodes and pods, and there are no nodes", *seen.warnings])
         )
     if not (seen.cluster.has_every_pod and seen.cluster.pods):
-        raise PlimsollError(
-            "a plan needs every pod, or nodes would look too empty: read all namespaces, with no -l"
+        cause = (
+            "this source holds only some: take it with -A and no -l"
+            if seen.cluster.pods
+            else "there are none"
         )
+        raise PlimsollError(f"a plan needs every pod, or nodes would look too empty, and {cause}")
     scan = advising.scan(narrowed(seen, advising.observe.source)).sorted(Order.PRIORITY)
     made = make_plan(seen.cluster, seen.workloads, scan.workloads, seen.history, spare)
     resizings = [
         each for w in scan.workloads if (each := made.resized.get(w.workload.ref)) and not each.is_trivial
     ]
-    outcome = Outcome(
-        made, replace(scan, warnings=(*scan.warnings, *advising.write_patches(resizings))), prices
-    )
+    held = [each.workload for each in scan.workloads if each.workload.ref in made.held]
+    warnings = *scan.warnings, *left_to_owners(scan.workloads), *advising.write_patches(resizings, held)
+    outcome = Outcome(made, replace(scan, warnings=warnings), prices)
 
     match output:
         case AdviceOutput.TABLE | AdviceOutput.WIDE:
@@ -79,7 +83,7 @@ def plan(
 
             write(page.render_plan(outcome))
     warn(outcome.warnings)
-    advising.exit_if_wasteful(scan.totals.items())
+    advising.exit_if_wasteful(totals_after(resizings, scan.totals).items())
 
 
 def _headroom(text: str) -> tuple[bool, float]:

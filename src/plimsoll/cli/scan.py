@@ -37,12 +37,13 @@ def scan(
     if explain is not None:
         result = result.only(explain)
 
-    if advising.patches:
-        from plimsoll.plan.resizing import worth_patching
+    resizings = []
+    if advising.patches or output is AdviceOutput.MARKDOWN:
+        from plimsoll.plan.resizing import left_to_owners, worth_patching
 
-        result = replace(
-            result, warnings=(*result.warnings, *advising.write_patches(worth_patching(result.workloads)))
-        )
+        resizings = worth_patching(result.workloads)
+        warnings = *result.warnings, *left_to_owners(result.workloads), *advising.write_patches(resizings)
+        result = replace(result, warnings=warnings)
 
     width = terminal_width()
     headers = not no_headers
@@ -58,10 +59,9 @@ def scan(
         case AdviceOutput.JSON | AdviceOutput.YAML:
             write(serialised(scan_document(result), output))
         case AdviceOutput.MARKDOWN:
-            from plimsoll.plan.resizing import worth_patching
             from plimsoll.report import markdown
 
-            write(markdown.render_scan(result, worth_patching(result.workloads)))
+            write(markdown.render_scan(result, resizings))
         case AdviceOutput.HTML:
             from plimsoll.report.html import page
 

@@ -32,6 +32,7 @@ from plimsoll.sizing.advice import WorkloadAdvice
 
 # Of cooling nodes, adding headroom and spreading pods, each of which can upset the others.
 _MOST_ROUNDS = 4
+_ZONE = "topology.kubernetes.io/zone"
 
 
 class Headroom(NamedTuple):
@@ -58,6 +59,7 @@ class Plan:
     headroom: Headroom
     resized: Mapping[Ref, Resizing]
     held: Mapping[Ref, Finding]
+    tight: Sequence[Ref]  # whose quota has no room for a rolling update
     today: Layout
     planned: Arrangement
     requests: Sequence[Units]  # of each of the site's pods, as planned
@@ -75,7 +77,18 @@ class Plan:
         if pin := self.site.pinned.get(node):
             return pin
         reason = self.planned.kept_for.get(node, Keep.NEEDED)
-        return Pin(reason, _WHY_KEPT[reason])
+        within = f" with {self.headroom.share:.0%} kept free" if self.headroom.share else ""
+        return Pin(reason, _WHY_KEPT[reason] + within * (reason is Keep.NEEDED))
+
+    @property
+    def can_lose_a_node(self) -> bool:
+        return self.headroom.can_lose_a_node and not self.planned.uncovered
+
+    @property
+    def lost_zones(self) -> list[str]:
+        zones = [node.metadata.labels.get(_ZONE) for node in self.site.table.nodes]
+        left = {zone for zone, is_open in zip(zones, self.planned.layout.is_open, strict=True) if is_open}
+        return sorted({zone for zone in zones if zone} - left)
 
     @property
     def warnings(self) -> Iterator[str]:
@@ -88,6 +101,15 @@ class Plan:
             yield f"no node that could be kept covers the loss of {abridged(uncovered)}"
         if not layout.is_sound():
             yield "some pods would be less evenly spread than their topologySpreadConstraints ask"
+        elif layout.needs_closed_nodes_gone:
+            yield "delete each drained node: while it is empty, topologySpreadConstraints keep pods Pending"
+        if self.lost_zones:
+            yield f"no node would be left in the zone {abridged(self.lost_zones)}"
+        if self.tight:
+            yield (
+                f"the quota has no room for an extra pod of {abridged([*map(str, self.tight)])}, "
+                "so a rolling update stalls unless maxUnavailable is 1 or more"
+            )
         if any(pod.spec.resource_claims for pod in site.pods):
             yield "dynamic resource claims are not judged, so their pods may not be able to move as planned"
         if self.usage is None:
@@ -127,7 +149,7 @@ def make_plan(
     old_specs, old = [pod.spec for pod in site.pods], [units_of(held_requests(pod)) for pod in site.pods]
     alone = _arranged(*repack(Problem.of(site, old, headroom.share)), usage, guards, headroom)
 
-    resized, held = checked(advice, cluster)
+    resized, held, tight = checked(advice, cluster)
     while True:
         specs, new, booked = _at_new_sizes(
             old_specs, old, [resized.get(ref) if ref else None for ref in refs]
@@ -151,7 +173,19 @@ def make_plan(
     }
     quotas = list(quota_effects(cluster, freed, _by_namespace(planned.layout, new)))
     return Plan(
-        site, headroom, resized, held, today, planned, new, alone.count, usage, guards, replays, quotas
+        site,
+        headroom,
+        resized,
+        held,
+        sorted(tight & resized.keys()),
+        today,
+        planned,
+        new,
+        alone.count,
+        usage,
+        guards,
+        replays,
+        quotas,
     )
 
 

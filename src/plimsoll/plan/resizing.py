@@ -1,7 +1,9 @@
 """`scan`'s advice as changes to templates, through the check that the operator uses."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -21,6 +23,7 @@ from plimsoll.sizing.tracking.figures import spelled
 
 # A change is not worth a rollout unless it is at least this share, and this much.
 _NOTABLE_SHARE, _NOTABLE = 0.05, {Resource.CPU: 0.01, Resource.MEMORY: 16 * MIB}
+_Charges = Sequence[tuple[Charge, int]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,24 +56,44 @@ class Resizing:
         return not (self.advice.gravest.is_danger or any(map(is_notable, self.changes)))
 
 
+def holder_of(workload: Workload) -> Controller | None:
+    """The object whose template a patch has to change."""
+    with_templates = [each for each in workload.controllers if each.template]
+    if stating := [
+        each for each in with_templates if each.kind in ("Deployment", "StatefulSet", "DaemonSet")
+    ]:
+        return stating[-1]
+    return next((each for each in with_templates if ref_of(each) == workload.ref), None)
+
+
+def _fixed_targets(advice: WorkloadAdvice) -> dict[Resource, str]:
+    """Where the target would have to change in an HPA that a controller such as KEDA writes."""
+    owners = {each.metadata.name: each.metadata.controller for each in advice.workload.autoscalers}
+    return {
+        target.resource: f"{owner.kind} {owner.name} ({target.current}% → {target.advised}%)"
+        for target in advice.targets
+        if target.advised != target.current and (owner := owners[target.autoscaler])
+    }
+
+
+def left_to_owners(advice: Iterable[WorkloadAdvice]) -> Iterator[str]:
+    for each in advice:
+        for resource, owner in _fixed_targets(each).items():
+            yield (
+                f"{each.workload.ref} keeps its {resource.label}: no patch can change the HPA's target, "
+                f"so change that in {owner} together with the request"
+            )
+
+
 def resizing_of(advice: WorkloadAdvice) -> Resizing | None:
     """A container that admission injects is in no template, and so keeps its size."""
-    workload = advice.workload
-    stating = [
-        c for c in workload.controllers if c.template and c.kind in ("Deployment", "StatefulSet", "DaemonSet")
-    ]
-    holder = next(
-        (
-            c
-            for c in (*stating[-1:], *workload.controllers)
-            if c.template and (stating or ref_of(c) == workload.ref)
-        ),
-        None,
-    )
+    workload, holder, fixed = advice.workload, holder_of(advice.workload), _fixed_targets(advice)
     template = holder.template.spec if holder and holder.template else workload.spec
     before, stated, sizes = sizes_of(workload.spec), {each.name for each in template.long_running}, {}
     for container in advice.containers:
-        proposals = {r: each.proposal for r, each in container.resources.items() if each.proposal}
+        proposals = {
+            r: each.proposal for r, each in container.resources.items() if each.proposal and r not in fixed
+        }
         if proposals and container.name in stated:
             requests, limits = dict(before[container.name].requests), dict(before[container.name].limits)
             for resource, (request, limit) in ((r, each.size) for r, each in proposals.items()):
@@ -85,6 +108,19 @@ def resizing_of(advice: WorkloadAdvice) -> Resizing | None:
 
 def worth_patching(advice: Iterable[WorkloadAdvice]) -> list[Resizing]:
     return [each for each in map(resizing_of, advice) if each and not (each.is_trivial or each.is_fixed)]
+
+
+def totals_after(
+    resizings: Sequence[Resizing], totals: Mapping[Resource, tuple[float, float]]
+) -> dict[Resource, tuple[float, float]]:
+    """`totals` of requests, today and as advised, if only these changes are made."""
+
+    def growth(each: Resizing, resource: Resource) -> float:
+        specs = each.workload.spec, with_sizes(each.workload.spec, each.sizes)
+        old, new = (float(effective_requests(spec).get(resource) or 0) for spec in specs)
+        return (new - old) * each.workload.replicas
+
+    return {r: (now, now + sum(growth(each, r) for each in resizings)) for r, (now, _) in totals.items()}
 
 
 def ground_of(cluster: Cluster) -> Ground:
@@ -103,11 +139,16 @@ def ground_of(cluster: Cluster) -> Ground:
     return ground
 
 
-def checked(
-    advice: Iterable[WorkloadAdvice], cluster: Cluster
-) -> tuple[dict[Ref, Resizing], dict[Ref, Finding]]:
-    """Those that may be made, and those that are held back. Cuts come first, and free quota."""
-    ground, accepted, held = ground_of(cluster), {}, {}
+class Checked(NamedTuple):
+    accepted: dict[Ref, Resizing]
+    held: dict[Ref, Finding]
+    # Accepted, but with no quota for the one more pod that a rolling update starts first.
+    tight: set[Ref]
+
+
+def checked(advice: Iterable[WorkloadAdvice], cluster: Cluster) -> Checked:
+    """Cuts come first, and free quota."""
+    ground, result = ground_of(cluster), Checked({}, {}, set())
     booked: dict[str, list[tuple[Charge, int]]] = {}
 
     def growth(each: Resizing) -> float:
@@ -120,14 +161,24 @@ def checked(
             for spec in (workload.spec, with_sizes(workload.spec, resizing.sizes))
         )
         earlier = booked.setdefault(ref.namespace, [])
-        if obstacle := _obstacle(resizing, ground) or next(
-            over_quota(ref.namespace, [old], [new], ground, earlier), None
-        ):
-            held[ref] = obstacle
-        else:
-            accepted[ref] = resizing
-            earlier += [new, (old[0], -old[1])] if ref.namespace in ground.quotas else []
-    return accepted, held
+        is_over = partial(_quota_finding, ref.namespace, ground, earlier)
+        if obstacle := _obstacle(resizing, ground) or is_over([old], [new]):
+            result.held[ref] = obstacle
+            continue
+        result.accepted[ref] = resizing
+        surges = resizing.holder and resizing.holder.kind == "Deployment" and not resizing.is_trivial
+        if surges and (is_over([], [(new[0], 1)]) or is_over([old], [new, (old[0], 1)])):
+            result.tight.add(ref)
+        earlier += [new, (old[0], -old[1])] if ref.namespace in ground.quotas else []
+    return result
+
+
+def _quota_finding(
+    namespace: str, ground: Ground, booked: _Charges, old: _Charges, new: _Charges
+) -> Finding | None:
+    found = next(over_quota(namespace, old, new, ground, booked), None)
+    # The quota speaks of each pod, and these are all the replicas at once.
+    return found and found._replace(message=found.message.replace("each takes", "its pods together add"))
 
 
 def _obstacle(resizing: Resizing, ground: Ground) -> Finding | None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,14 @@ from plimsoll.errors import PlimsollError
 from plimsoll.model.names import is_object_name
 from plimsoll.model.objects import Autoscaler, Controller, PodSpec, ResourceMetric
 from plimsoll.model.units import abridged
-from plimsoll.plan.resizing import Resizing
+from plimsoll.model.workloads import Workload
+from plimsoll.plan.resizing import Resizing, holder_of
 from plimsoll.report.formats import Document
 from plimsoll.report.text import printable
 from plimsoll.sizing.advice import Rule, TargetAdvice
 
 _HEADER, _INDEX = "# Written by plimsoll.\n", "kustomization.yaml"
+_OTHER_INDEXES = "kustomization.yml", "Kustomization"
 _VERSIONS = dict.fromkeys(["Deployment", "StatefulSet", "DaemonSet", "ReplicaSet"], "apps/v1") | {
     "CronJob": "batch/v1",
     "ReplicationController": "v1",
@@ -29,10 +31,12 @@ _LONGEST_NAME = 200
 _File = tuple[str, str, Document | None]
 
 
-def write_patches(folder: Path, resizings: Sequence[Resizing]) -> list[str]:
+def write_patches(folder: Path, resizings: Sequence[Resizing], held: Sequence[Workload] = ()) -> list[str]:
     """Returns warnings. Earlier patches stay, since without one a workload would go back to its old size."""
     files = [file for each in resizings if each.holder for file in _files(each, each.holder)]
     try:
+        if rival := next((name for name in _OTHER_INDEXES if (folder / name).exists()), None):
+            raise PlimsollError(f"{folder} has a {rival} of its own: give the patches another folder")
         folder.mkdir(parents=True, exist_ok=True)
         for name in _INDEX, *(name for name, *_ in files):
             check_replaceable(
@@ -51,10 +55,17 @@ def write_patches(folder: Path, resizings: Sequence[Resizing]) -> list[str]:
             (folder / name).chmod(0o644)
     except OSError as error:
         raise PlimsollError(f"cannot write patches to {folder}: {error.strerror}") from None
-    unknown = [str(each.workload.ref) for each in resizings if not each.holder]
-    return (
-        [f"no patch is written where the pod template is not known: {abridged(unknown)}"] if unknown else []
-    )
+    return list(_warnings(resizings, held, entries))
+
+
+def _warnings(
+    resizings: Sequence[Resizing], held: Sequence[Workload], listed: Container[str]
+) -> Iterator[str]:
+    if unknown := [str(each.workload.ref) for each in resizings if not each.holder]:
+        yield f"no patch is written where the pod template is not known: {abridged(unknown)}"
+    for each in held:
+        if (holder := holder_of(each)) and (name := f"{_stem(holder)}.yaml") in listed:
+            yield f"{each.ref} is held back, but an earlier {name} stays: delete it unless it is merged"
 
 
 def _earlier_entries(folder: Path) -> dict[str, Document]:
@@ -78,6 +89,8 @@ def _files(resizing: Resizing, holder: Controller) -> Iterator[_File]:
     if holder.api_version or holder.kind not in _VERSIONS:
         operations = [op for entry in entries for op in _operations(steps, holder.template.spec, *entry)]
         yield f"{stem}.yaml", _text(reasons, [operations]), _target(holder.kind, holder)
+        if holder.api_version:
+            yield _presence(stem, holder.api_version, holder.kind, holder)
     else:
         body: Document = {}
         for list_name, _, entry in entries:
@@ -86,7 +99,7 @@ def _files(resizing: Resizing, holder: Controller) -> Iterator[_File]:
             body = {step: body}
         merged.append(_head(_VERSIONS[holder.kind], holder.kind, holder) | body)
 
-    for autoscaler in resizing.workload.autoscalers:
+    for autoscaler in (each for each in resizing.workload.autoscalers if not each.metadata.controller):
         if targets := [each for each in resizing.targets if each.autoscaler == autoscaler.metadata.name]:
             patch, kind = _autoscaler_patch(autoscaler, targets), "HorizontalPodAutoscaler"
             if merged and isinstance(patch, dict):
@@ -102,8 +115,15 @@ def _files(resizing: Resizing, holder: Controller) -> Iterator[_File]:
                     _text([f"Goes with {stem}.yaml."], [document]),
                     _target(kind, autoscaler),
                 )
+                yield _presence(_stem(autoscaler, "hpa"), autoscaler.api_version, kind, autoscaler)
     if merged:
         yield f"{stem}.yaml", _text(reasons, merged), None
+
+
+def _presence(stem: str, version: str, kind: str, item: Controller | Autoscaler) -> _File:
+    """Kustomize says nothing when a patch with a target matches no object."""
+    why = f"Changes nothing. It fails the build if {stem}.yaml has nothing to patch."
+    return f"{stem}_present.yaml", _text([why], [_head(version, kind, item)]), None
 
 
 def _entries(resizing: Resizing, template: PodSpec) -> Iterator[tuple[str, int, Document]]:

@@ -130,6 +130,13 @@ class Layout:
         return sorted(pod for pod in self.on[node] if not self.site.is_fixed[pod])
 
     @property
+    def needs_closed_nodes_gone(self) -> bool:
+        """A node that is only drained is still a domain to a spread."""
+        with self.trying():
+            self.is_open = np.ones_like(self.is_open)
+            return not self.is_sound()
+
+    @property
     def homeless(self) -> list[int]:
         return list(np.flatnonzero((self.at == NOWHERE) & ~self.site.is_daemon).tolist())
 

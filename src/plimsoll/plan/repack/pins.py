@@ -16,6 +16,7 @@ class Keep(StrEnum):
 
     OWNERLESS = "OwnerlessPod"
     STATIC = "StaticPod"
+    BOUND = "BoundToNode"
     STORAGE = "LocalStorage"
     BUDGET = "DisruptionBudget"
     MARKED = "MarkedNotToEvict"
@@ -53,6 +54,11 @@ class Pins:
             for each in cluster.volumes
             if (claim := each.spec.claim_ref)
         }
+        # The labels of templates that name a node.
+        self._bound: dict[tuple[str, str], list[dict[str, str]]] = defaultdict(list)
+        for each in cluster.controllers:
+            if (template := each.template) and template.spec.node_name:
+                self._bound[each.metadata.namespace, template.spec.node_name].append(template.metadata.labels)
         pods = defaultdict(list)
         self._frozen: dict[tuple[str, str], str] = {}
         for pod in cluster.pods if cluster.budgets else ():
@@ -83,6 +89,11 @@ class Pins:
             return Pin(Keep.MARKED, f"{who} is marked not to be evicted")
         if meta.controller is None:
             return Pin(Keep.OWNERLESS, f"{who} has no owner to recreate it")
+        if any(
+            each.items() <= meta.labels.items()
+            for each in self._bound.get((meta.namespace, pod.spec.node_name), ())
+        ):
+            return Pin(Keep.BOUND, f"the template of {who} names its node")
         if budget := self._frozen.get((meta.namespace, meta.name)):
             return Pin(Keep.BUDGET, f"the PodDisruptionBudget {budget} allows no disruption of {who}")
         why = next(self._storage(pod), None)

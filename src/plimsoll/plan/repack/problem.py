@@ -65,7 +65,9 @@ class Site:
             if pin := pins.of(pod) or self._tied_by_volume(pod, pins):
                 self.pinned.setdefault(int(self.homes[index]), pin)
                 self.is_fixed[index] = True
-                self.returns[index] = pin.reason is not Keep.STATIC and pod.metadata.controller is not None
+                self.returns[index] = (
+                    pin.reason not in (Keep.STATIC, Keep.BOUND) and pod.metadata.controller is not None
+                )
 
     def _reach(self, pod: Pod, pins: Pins) -> int:
         spec, terms = pod.spec, pins.volume_terms(pod)

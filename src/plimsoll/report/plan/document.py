@@ -25,7 +25,7 @@ def plan_document(outcome: Outcome) -> Document:
             "afterRepackingAlone": plan.nodes_without_resizing,
             "lowerBound": plan.planned.least_nodes,
         },
-        "headroom": {"canLoseANode": plan.headroom.can_lose_a_node, "share": plan.headroom.share},
+        "headroom": {"canLoseANode": plan.can_lose_a_node, "share": plan.headroom.share},
         "monthlyCost": costs and {"before": round(costs[0], 2), "after": round(costs[1], 2)},
         "requested": {
             r: dict(zip(("before", "after"), pair, strict=True)) for r, pair in outcome.requested.items()

@@ -64,16 +64,15 @@ class Outcome:
 
     @property
     def warnings(self) -> list[str]:
-        nodes = zip(self.plan.site.table.nodes, self.monthly, strict=True)
-        unpriced = sorted(
-            {instance_type(node) or "nodes with no instance type" for node, price in nodes if price is None}
-        )
-        money = (
-            [f"there is no price for {abridged(unpriced)}, so those cost nothing here"]
-            if self.prices and unpriced
-            else []
-        )
-        return [*self.scan.warnings, *self.plan.warnings, *money]
+        return [*self.scan.warnings, *self.plan.warnings, *self._price_warnings()]
+
+    def _price_warnings(self) -> Iterator[str]:
+        types = [instance_type(node) or "nodes with no instance type" for node in self.plan.site.table.nodes]
+        unpriced = sorted({name for name, price in zip(types, self.monthly, strict=True) if price is None})
+        if self.prices and unpriced:
+            yield f"there is no price for {abridged(unpriced)}, so those cost nothing here"
+        if unused := sorted(self.prices.keys() - {*Resource, *map(str.lower, types)}):
+            yield f"--price is not used for {abridged(unused)}: it wants cpu, memory or an instance type"
 
     @property
     def headline(self) -> str:
@@ -96,7 +95,9 @@ class Outcome:
         wanted = ["room to lose any one node"] * plan.headroom.can_lose_a_node
         wanted += [f"{plan.headroom.share:.0%} of each node free"] if plan.headroom.share else []
         moving = f"{plan.planned.layout.moves:,} of {counted(len(plan.site.pods), 'pod')} move"
-        yield f"{moving}. Headroom: {' and '.join(wanted) or 'none'}."
+        is_met = not (plan.planned.uncovered or plan.planned.layout.overfull)
+        title = "Headroom" if is_met or not wanted else "Headroom that is not met"
+        yield f"{moving}. {title}: {' and '.join(wanted) or 'none'}."
 
     def comparison(self) -> Table:
         plan = self.plan
