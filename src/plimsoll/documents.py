@@ -1,25 +1,61 @@
 """Reading YAML, and reading and writing whole files."""
 
+import io
+import math
 import os
-import secrets
+import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import yaml
 
 from plimsoll.errors import PlimsollError
+from plimsoll.model.units import MIB, Resource
 
-MAX_YAML_DEPTH = 200
-MAX_YAML_ALIAS_NODES = 1_000_000
+MAX_DEPTH = 200  # of YAML and of JSON
+MAX_ALIASED_VALUES = 1_000_000
+MAX_SMALL_FILE_BYTES = 64 * MIB
+# A long text counts as several values, or its aliases could fill the memory.
+_CHARACTERS_PER_VALUE = 64
+# What the parser's own message does not name, by what the line before or at the error holds.
+_YAML_HINTS = {
+    b"```": "remove the ``` lines",
+    b"\t": "indent with spaces, not tabs",
+    "\u00a0".encode(): "replace the no-break space with a plain one",
+}
 
 
 class _Loader(yaml.CSafeLoader):
-    """A bare `=` is text, as it is to kubectl."""
+    """As kubectl reads YAML: a date, `12:30`, `=` and `<<` are text."""
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        if isinstance(node, yaml.MappingNode):
+            kinds, metadata = ([k for k, _ in node.value if k.value == name] for name in ("kind", "metadata"))
+            if len(kinds) > 1 and len(metadata) > 1:
+                # As `>>` leaves them. Only the last would be read.
+                problem = "a second object starts without a line of --- before it"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=kinds[1].start_mark)
+        return super().construct_document(node)
 
 
-_Loader.add_constructor("tag:yaml.org,2002:value", lambda _, node: node.value)
+def _as_text(loader: _Loader, node: yaml.ScalarNode) -> str:
+    return loader.construct_scalar(node)
+
+
+def _as_number(loader: _Loader, node: yaml.ScalarNode) -> Any:
+    """Infinity stays text too, since in JSON it would become null and vanish."""
+    if ":" in node.value:
+        return node.value
+    number = yaml.CSafeLoader.yaml_constructors[node.tag](loader, node)
+    return number if abs(number) < math.inf else node.value
+
+
+for _tag in "value", "merge", "timestamp":
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _as_text)
+for _tag in "int", "float":
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _as_number)
 
 
 @contextmanager
@@ -30,17 +66,46 @@ def reading(path: Path | str) -> Iterator[None]:
         raise PlimsollError(f"cannot read {path}: {error.strerror or error}") from None
 
 
-def read_bytes(path: Path) -> bytes:
-    with reading(path):
-        return path.read_bytes()
+def read_at_most(stream: BinaryIO, limit: int, name: Path | str, start: bytes = b"") -> bytes:
+    """`start` and the rest. A file over the limit is refused unread, and a pipe once it gets there."""
+    with reading(name):
+        pieces, taken, size = [start] if start else [], len(start), _size(stream)
+        while max(size, taken) <= limit:
+            if not (piece := stream.read(max(size - taken, MIB))):
+                return b"".join(pieces)
+            pieces.append(piece)
+            taken += len(piece)
+    raise PlimsollError(f"{name} is larger than the limit of {Resource.MEMORY.show(limit)}B")
+
+
+def _size(stream: BinaryIO) -> int:
+    """Zero unless it is a file on disk."""
+    with suppress(io.UnsupportedOperation):
+        return os.fstat(stream.fileno()).st_size
+    return 0
+
+
+def read_bytes(path: Path, limit: int = MAX_SMALL_FILE_BYTES) -> bytes:
+    with reading(path), path.open("rb") as stream:
+        return read_at_most(stream, limit, path)
+
+
+def read_token(path: Path) -> str:
+    token = read_bytes(path).decode("utf-8-sig", "replace").strip()
+    if not token:
+        raise PlimsollError(f"the token file {path} is empty")
+    if not (token.isascii() and token.isprintable()):
+        raise PlimsollError(f"the token file {path} must hold only the token, on one line and in UTF-8")
+    return token
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Write a file, readable by its owner only, that appears whole or not at all."""
-    draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
+    descriptor, name = tempfile.mkstemp(".tmp", ".", path.parent)
+    draft = Path(name)
     try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        with os.fdopen(descriptor, "wb") as file:
             yield file
         draft.replace(path)
     finally:
@@ -69,34 +134,56 @@ def load_yaml(data: bytes, name: Path | str) -> list[Any]:
         return [without_nulls(document) for document in yaml.load_all(data, _Loader) if document is not None]
     except yaml.MarkedYAMLError as error:
         # The error's own text may quote the file, which may be a kubeconfig.
-        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise PlimsollError(f"{name} is not valid YAML{line}: {error.problem}") from None
-    except (yaml.YAMLError, ValueError, RecursionError):
-        raise PlimsollError(f"{name} is not YAML or JSON text") from None
+        line = error.problem_mark.line + 1 if error.problem_mark else 0
+        near = b"".join(data.split(b"\n", line)[max(line - 2, 0) : line])
+        hint = next((f"; {hint}" for sign, hint in _YAML_HINTS.items() if sign in near), "")
+        place = f" at line {line}" if line else ""
+        raise PlimsollError(f"{name} is not valid YAML{place}: {error.problem}{hint}") from None
+    except yaml.YAMLError:
+        raise PlimsollError(f"{name} is not YAML or JSON text in UTF-8") from None
+    except (ValueError, LookupError, TypeError):
+        # PyYAML lets these out for the likes of `!!bool maybe` and `0x_`.
+        raise PlimsollError(f"{name} is not valid YAML: a number or a tagged value is malformed") from None
+
+
+def too_deep(name: Path | str) -> PlimsollError:
+    return PlimsollError(f"{name} is nested more than {MAX_DEPTH} deep")
 
 
 def _check_size(data: bytes, name: Path | str) -> None:
     """The parser recurses in C and expands aliases without bound, so measure both first."""
-    open_nodes: list[tuple[str | None, int]] = []
-    sizes: dict[str | None, int] = {}
-    nodes = aliased = 0
+    # For each open collection: its anchor, the values before it, and the greatest depth reached before it.
+    above: list[tuple[str | None, int, int]] = []
+    extents: dict[str | None, tuple[int, int]] = {}  # by anchor: values, and levels
+    values = aliased = deepest = 0
     for event in yaml.parse(data, _Loader):
-        nodes += 1
-        if isinstance(event, yaml.CollectionStartEvent):
-            open_nodes.append((event.anchor, nodes))
+        if isinstance(event, yaml.ScalarEvent):
+            size = 1 + len(event.value) // _CHARACTERS_PER_VALUE
+            extents[event.anchor] = size, 0
+            values += size
+        elif isinstance(event, yaml.CollectionStartEvent):
+            above.append((event.anchor, values, deepest))
+            extents[event.anchor] = 0, MAX_DEPTH  # An alias inside its own anchor nests without end.
+            values, deepest = values + 1, len(above)
         elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, first = open_nodes.pop()
-            sizes[anchor] = nodes - first
+            anchor, before, deepest_before = above.pop()
+            extents[anchor] = values - before, deepest - len(above)
+            deepest = max(deepest, deepest_before)
         elif isinstance(event, yaml.AliasEvent):
-            nodes += sizes.get(event.anchor, 0)
-            aliased += sizes.get(event.anchor, 0)
-        if len(open_nodes) > MAX_YAML_DEPTH:
-            raise PlimsollError(f"{name} is nested more than {MAX_YAML_DEPTH} deep")
-        if aliased > MAX_YAML_ALIAS_NODES:
-            raise PlimsollError(f"the aliases in {name} expand to more than {MAX_YAML_ALIAS_NODES:,} values")
+            size, levels = extents.get(event.anchor, (0, 0))
+            values, aliased, deepest = values + size, aliased + size, max(deepest, len(above) + levels)
+        if deepest > MAX_DEPTH:
+            raise too_deep(name)
+        if aliased > MAX_ALIASED_VALUES:
+            raise PlimsollError(f"the aliases in {name} expand to more than {MAX_ALIASED_VALUES:,} values")
 
 
 def without_nulls(value: Any) -> Any:
+    """Keys become text, as they do when kubectl turns YAML into JSON."""
     if isinstance(value, dict):
-        return {str(key): without_nulls(item) for key, item in value.items() if item is not None}
-    return [without_nulls(item) for item in value] if isinstance(value, list) else value
+        return {
+            str(key).lower() if isinstance(key, bool) else str(key): without_nulls(item)
+            for key, item in value.items()
+            if item is not None
+        }
+    return [without_nulls(item) for item in value] if isinstance(value, list | tuple) else value

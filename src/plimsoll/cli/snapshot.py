@@ -17,7 +17,8 @@ def snapshot(
 ) -> None:
     """Save objects and history for use elsewhere.
 
-    The file holds no Secret, annotation, environment value or command line. To use it: scan --from PATH
+    The file holds no Secret, environment value or command line, and of annotations only the five that pin a
+    node. To use it: scan --from PATH
     """
     from plimsoll.collect.snapshot import check_destination, write_snapshot
 

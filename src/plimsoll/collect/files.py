@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -21,12 +21,13 @@ from plimsoll.collect.objects import (
     may_own_pods,
 )
 from plimsoll.collect.stream import Item, JsonItems
-from plimsoll.documents import load_yaml, reading, without_nulls
+from plimsoll.documents import load_yaml, read_at_most, reading, without_nulls
 from plimsoll.errors import PlimsollError
 from plimsoll.model.objects import Cluster, Controller, Object, Pod
 from plimsoll.model.owners import Ref, ref_of
-from plimsoll.model.units import abridged
+from plimsoll.model.units import MIB, abridged
 
+MAX_YAML_BYTES = 256 * MIB
 _SUFFIXES = (".yaml", ".yml", ".json")
 _KINDS_IN_LOWER_CASE = {kind.lower(): kind for kind in (*EVERY_KIND, "List")}
 _KIND = re.compile(r"[-A-Za-z0-9]*")
@@ -57,8 +58,8 @@ class File(NamedTuple):
     def is_snapshot(self) -> bool:
         return self.start.startswith(MAGIC)
 
-    def read(self) -> bytes:
-        return self.start + self.rest.read()
+    def read(self, limit: int) -> bytes:
+        return read_at_most(self.rest, limit, self.name, self.start)
 
 
 def open_files(paths: Sequence[Path]) -> Iterator[File]:
@@ -150,7 +151,10 @@ def _unpacked(name: str, raw: msgspec.Raw, list_head: bytes) -> Iterator[tuple[H
 
 
 def _yaml(file: File) -> list[msgspec.Raw]:
-    data = file.read()
+    try:
+        data = file.read(MAX_YAML_BYTES)
+    except PlimsollError as error:
+        raise PlimsollError(f"{error}; JSON, as kubectl get -o json writes it, has no such limit") from None
     try:
         documents = load_yaml(data, file.name)
     except PlimsollError as error:
@@ -176,7 +180,7 @@ def decode_item(file: str, head: Head, raw: msgspec.Raw, default_namespace: str)
     if not name:
         raise PlimsollError(f"{file} has a {head.kind} without a name: is the file truncated?")
     try:
-        item = _decoded(head, raw)
+        item = _decoded(file, head, raw)
     except (msgspec.DecodeError, UnicodeError) as error:
         raise PlimsollError(f"{file}: {head.kind} {name}: {error}") from None
     lacks_template = (
@@ -194,13 +198,19 @@ def decode_item(file: str, head: Head, raw: msgspec.Raw, default_namespace: str)
     return replace(item, metadata=replace(item.metadata, name=name, namespace=namespace))
 
 
-def _decoded(head: Head, raw: msgspec.Raw) -> Object:
+def plain_document(file: str, raw: msgspec.Raw) -> Any:
+    """Every field that is not null, whether Plimsoll reads it or not."""
+    try:
+        return without_nulls(msgspec.json.decode(raw))
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise PlimsollError(f"{file} is not valid JSON in UTF-8: {error}") from None
+
+
+def _decoded(file: str, head: Head, raw: msgspec.Raw) -> Object:
     """The API server leaves out a field that is null, and tools that write JSON may not."""
     with suppress(msgspec.ValidationError):
         return decode_object(head.api_version, head.kind, raw)
-    return decode_object(
-        head.api_version, head.kind, msgspec.json.encode(without_nulls(msgspec.json.decode(raw)))
-    )
+    return decode_object(head.api_version, head.kind, msgspec.json.encode(plain_document(file, raw)))
 
 
 def _relevant(custom: list[Controller], objects: list[Object]) -> list[Controller]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from plimsoll.capacity.components import Component
-from plimsoll.collect.files import decode_item, every_item, open_files
+from plimsoll.collect.files import decode_item, every_item, open_files, plain_document
 from plimsoll.collect.objects import POLICY_KINDS, is_built_in, may_own_pods
 from plimsoll.collect.slips import Fault, misspellings, pod_faults, quota_faults
 from plimsoll.errors import PlimsollError
@@ -40,7 +40,7 @@ def read_manifests(paths: Sequence[Path]) -> Manifests:
         is_known = is_built_in(head.api_version, head.kind)
         if not (is_known or may_own_pods(head.api_version, head.kind)):
             continue
-        item, document = decode_item(file, head, raw, ""), msgspec.json.decode(raw)
+        item, document = decode_item(file, head, raw, ""), plain_document(file, raw)
         who, where = (
             f"{file}: {head.kind} {item.metadata.name}",
             _where_the_pod_is(document, isinstance(item, Pod)),

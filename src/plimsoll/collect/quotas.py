@@ -9,7 +9,7 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from plimsoll.collect.files import Head, decode_item, every_item, open_files
+from plimsoll.collect.files import Head, decode_item, every_item, open_files, plain_document
 from plimsoll.collect.live import api_resource
 from plimsoll.collect.objects import decode_object, is_built_in
 from plimsoll.collect.observation import Observation
@@ -48,7 +48,7 @@ def read_configs(paths: Sequence[Path], warnings: list[str]) -> list[NodeQuotaCo
             if config.unreadable:
                 hints = (f"; {hint}" for field, hint in _HINTS.items() if field in config.unreadable)
                 raise PlimsollError(f"{who}: {config.unreadable}{next(hints, '')}")
-            document = msgspec.json.decode(raw)
+            document = plain_document(file, raw)
             if not isinstance(document.get("spec"), dict):
                 raise PlimsollError(f"{who} has no spec")
             for path, fault in misspellings({"spec": document["spec"]}, NodeQuotaConfig):
@@ -82,7 +82,9 @@ def read_estate(paths: Sequence[Path], warnings: list[str]) -> Estate:
     estate, names = Estate(), ", ".join(map(str, paths))
     snapshot, files = snapshot_or_files(paths)
     if snapshot:
-        warnings.append("a snapshot has no Subnamespaces and no configs, so every hold is shown as new")
+        warnings.append(
+            "a snapshot keeps no Subnamespaces and no config's status, so every hold is shown as new"
+        )
         return estate_of(names, snapshot)
     for file, head, raw in every_item(files, warnings):
         if _is(head, CONFIGS):

@@ -4,6 +4,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from yarl import URL
@@ -13,7 +14,7 @@ from plimsoll.collect.discovery import ServiceAddress, discover, through_proxy
 from plimsoll.collect.live import LiveReader
 from plimsoll.collect.observation import Observation
 from plimsoll.collect.source import DEFAULT_HISTORY, PrometheusSource, Source
-from plimsoll.documents import read_bytes
+from plimsoll.documents import read_bytes, read_token
 from plimsoll.errors import PlimsollError
 from plimsoll.history.cache import Cache, cache_root
 from plimsoll.history.fetch import Progress, fetch_recording
@@ -86,7 +87,7 @@ async def _connect_directly(settings: PrometheusSource, timeout: float, stack: A
         base = base.removesuffix(tail)
     url = url.with_path(base, keep_query=not url.path.endswith(("/graph", "/query", "/query_range")))
 
-    pems = [read_bytes(path) if path else None for path in (settings.ca, settings.certificate, settings.key)]
+    pems = [_read_pem(path) if path else None for path in (settings.ca, settings.certificate, settings.key)]
     headers, tenant = _credentials(settings, url)
     identity = Identity(tls_context(*pems) if url.scheme == "https" else None, headers)
     server = await stack.enter_async_context(Server(url, name="the server", timeout=timeout))
@@ -97,13 +98,16 @@ async def _connect_directly(settings: PrometheusSource, timeout: float, stack: A
     return _Connection(Prometheus(get, server.label), (tenant, url.query_string, pems[1]))
 
 
+def _read_pem(path: Path) -> bytes:
+    """An empty file must not pass for none, which would trust the system's authorities instead."""
+    if b"-----BEGIN " not in (pem := read_bytes(path)):
+        raise PlimsollError(f"{path} is not PEM text in UTF-8: it has no line that starts with -----BEGIN")
+    return pem
+
+
 def _credentials(settings: PrometheusSource, url: URL) -> tuple[Pairs, object]:
     """The headers to send, and those of them that tell tenants apart. A password does not."""
-    token = (
-        read_bytes(settings.token_file).decode("utf-8-sig", "replace")
-        if settings.token_file
-        else settings.token
-    )
+    token = read_token(settings.token_file) if settings.token_file else settings.token
     user, password = settings.user or url.user, settings.password or url.password
     headers = [*settings.headers, *([bearer_auth(token)] if token else [])]
     login = [basic_auth(user, password or "")] if user else []

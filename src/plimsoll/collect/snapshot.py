@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from plimsoll.archive import HEADER, MAGIC, Damaged, Format, read_archive, write_archive
+from plimsoll.archive import HEADER, MAGIC, MAX_UNPACKED_BYTES, Damaged, Format, read_archive, write_archive
 from plimsoll.collect.files import File, open_files
 from plimsoll.collect.observation import Observation
 from plimsoll.documents import check_replaceable
@@ -97,7 +97,7 @@ def snapshot_or_files(paths: Sequence[Path]) -> tuple[Observation | None, Iterat
     files = open_files(paths)
     first = next(files)
     if first.is_snapshot and len(paths) == 1:
-        return parse_snapshot(first.name, first.read()), files
+        return parse_snapshot(first.name, first.read(MAX_UNPACKED_BYTES)), files
     return None, chain([first], files)
 
 

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from plimsoll.documents import MAX_DEPTH, too_deep
 from plimsoll.errors import PlimsollError
 from plimsoll.model.units import MIB
 
@@ -36,10 +37,10 @@ class JsonItems:
         try:
             while self._skip_space():
                 yield from self._document()
-        except RecursionError:
-            raise PlimsollError(f"{self._name} is nested too deeply") from None
         except msgspec.DecodeError as error:
-            raise self._invalid(str(error).partition(" (byte")[0]) from None
+            raise self._invalid(
+                str(error).partition(" (byte")[0].removeprefix("JSON is malformed: ")
+            ) from None
 
     def _document(self) -> Iterator[Item]:
         # Little is read ahead here, because each small document copies what follows it.
@@ -47,10 +48,10 @@ class JsonItems:
             pass
         if self._buffer.startswith(b"["):
             self._buffer = self._buffer[1:]
-            yield from map(Item, self._elements())
+            yield from map(Item, self._elements(depth=1))
         elif head := self._list_head():
             self._buffer = self._buffer[len(head) :]
-            yield from (Item(raw, head + b"]}") for raw in self._elements())
+            yield from (Item(raw, head + b"]}") for raw in self._elements(depth=2))
             self._buffer = b'{"items":[]' + self._buffer
             self._object()
         else:
@@ -73,18 +74,20 @@ class JsonItems:
         size = 2**12
         while True:
             places, depths = _brackets(self._buffer[:size])
+            self._check_depth(depths)
             if len(ends := places[depths == 0]):
                 text, self._buffer = self._buffer[: ends[0] + 1], self._buffer[ends[0] + 1 :]
                 return msgspec.json.decode(text, type=msgspec.Raw)
             if size >= len(self._buffer):
-                self._need_more(depths.max(initial=0))
+                self._need_more()
             size *= 4
 
-    def _elements(self) -> Iterator[msgspec.Raw]:
-        """Of the array whose opening bracket has been taken."""
+    def _elements(self, depth: int) -> Iterator[msgspec.Raw]:
+        """Of the array whose opening bracket, at `depth`, has been taken."""
         lead = b"["
         while True:
             places, depths = _brackets(self._buffer)
+            self._check_depth(depths + depth)
             closing = places[depths < 0][:1]
             whole = closing if len(closing) else places[depths == 0][-1:] + 1
             if len(whole):
@@ -94,11 +97,13 @@ class JsonItems:
                 lead = b"[0"
             if len(closing):
                 return
-            self._need_more(depths.max(initial=0))
+            self._need_more()
 
-    def _need_more(self, depth: int) -> None:
-        if depth > 10_000:
-            raise RecursionError
+    def _check_depth(self, depths: NDArray[np.int64]) -> None:
+        if depths.max(initial=0) > MAX_DEPTH:
+            raise too_deep(self._name)
+
+    def _need_more(self) -> None:
         if len(self._buffer) > MAX_OBJECT_BYTES:
             raise PlimsollError(f"{self._name} has an object of more than {MAX_OBJECT_BYTES // MIB} MiB")
         if not self._read(PIECE_BYTES):

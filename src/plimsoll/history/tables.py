@@ -5,6 +5,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -15,7 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from plimsoll.documents import reading
+from plimsoll.documents import read_bytes
 from plimsoll.errors import PlimsollError
 from plimsoll.model.units import GIB, counted
 
@@ -23,6 +24,7 @@ MAX_BYTES = 2 * GIB
 MAX_ROWS = 50_000_000
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 100
+_UNCLOSED = "is not valid CSV: look for a quotation mark that is never closed"
 _LINE_BREAK = re.compile(rb"\r\n|\r|\n")
 
 
@@ -65,10 +67,7 @@ class FileTable:
 
 
 def read_table(path: Path, columns: Columns) -> FileTable:
-    with reading(path):
-        if path.stat().st_size > MAX_BYTES:
-            raise PlimsollError(f"{path} is larger than the limit of {MAX_BYTES // GIB} GiB")
-        data = path.read_bytes()
+    data = read_bytes(path, MAX_BYTES)
     if data.startswith(b"PAR1"):
         return _read_parquet(data, path, columns)
     return _read_csv(data.removeprefix(codecs.BOM_UTF8), path, columns)
@@ -81,6 +80,7 @@ def _read_parquet(data: bytes, path: Path, columns: Columns) -> FileTable:
         if file.metadata.num_rows > MAX_ROWS:
             raise PlimsollError(f"{path} has more than the limit of {MAX_ROWS:,} rows")
         table = file.read()
+        table.validate(full=True)  # Reading alone does not check that text is UTF-8.
     except (pa.ArrowException, OSError, UnicodeError):
         raise PlimsollError(f"{path} is a truncated or damaged Parquet file") from None
     known = pa.table({name: column for name, column in zip(names, table.columns, strict=True) if name})
@@ -100,9 +100,10 @@ def _read_csv(data: bytes, path: Path, columns: Columns) -> FileTable:
     def rows() -> Iterator[tuple[int, list[str]]]:
         """The slow way, for naming a line in an error."""
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
-        for cells in reader:
-            if any(cell.strip() for cell in cells) and cells != titles:
-                yield header_line + reader.line_num, cells
+        with suppress(csv.Error):  # It takes no cell over 128 KiB.
+            for cells in reader:
+                if [cell.strip() for cell in cells] not in ([""] * len(cells), [*map(str.strip, titles)]):
+                    yield header_line + reader.line_num, cells
 
     try:
         table = _parse_body(
@@ -110,6 +111,10 @@ def _read_csv(data: bytes, path: Path, columns: Columns) -> FileTable:
         )
     except pa.ArrowException:
         raise PlimsollError(_describe_ragged_row(rows(), len(names), path)) from None
+    # Arrow closes a quotation at the end of the file, and so takes all the rows after it for one cell.
+    last_cell = table.columns[-1][-1].as_py() if table.num_rows else ""
+    if _LINE_BREAK.search(last_cell.encode()) and not text.rstrip(f"{separator} \t\r\n").endswith('"'):
+        raise PlimsollError(f"{path} {_UNCLOSED}")
     known = pa.table({name: column for name, column in zip(names, table.columns, strict=True) if name})
     return FileTable(
         known, lambda row: f"{path}, line {next(islice(rows(), row, None), ('?',))[0]}", separator
@@ -160,8 +165,8 @@ def _parse_body(body: bytes, separator: str, titles: list[str]) -> Any:
 def _describe_ragged_row(rows: Iterator[tuple[int, list[str]]], width: int, path: Path) -> str:
     try:
         line, cells = next((line, cells) for line, cells in rows if len(cells) != width)
-    except (StopIteration, csv.Error):
-        return f"{path} is not valid CSV: look for a quotation mark that is never closed"
+    except StopIteration:
+        return f"{path} {_UNCLOSED}"
     cause = (
         "is the file truncated?" if len(cells) < width else "does a value hold the separator without quotes?"
     )
