@@ -2,8 +2,10 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import TypeVar
 
 import msgspec
 
@@ -32,6 +34,8 @@ _CONSEQUENCES = {
     "nodes": "advice is not checked against node sizes",
 }
 
+Result = TypeVar("Result")
+
 
 def api_resource(kind: str) -> ApiResource:
     version, plural, _ = EVERY_KIND[kind]
@@ -39,6 +43,17 @@ def api_resource(kind: str) -> ApiResource:
 
 
 UNFINISHED_PODS = api_resource("Pod")._replace(field_selector="status.phase!=Succeeded,status.phase!=Failed")
+
+
+async def list_each(
+    api: ApiClient, resource: ApiResource, namespace: str | None, use: Callable[[Object], Result]
+) -> list[Result]:
+    """`use` gets each object as its page arrives, so that a caller need not hold them all."""
+    decode = partial(decode_object, resource.api_version, resource.kind)
+    try:
+        return await api.list_objects(resource, namespace, lambda raw: use(decode(raw)))
+    except msgspec.ValidationError as error:
+        raise PlimsollError(f"cannot read the cluster's {resource.plural}: {error}") from None
 
 
 class LiveReader:
@@ -80,15 +95,12 @@ class LiveReader:
             return []
 
     async def _list_in(self, resource: ApiResource, namespace: str | None) -> list[Object]:
-        decode = partial(decode_object, resource.api_version, resource.kind)
         try:
-            found = await self._api.list_objects(resource, namespace, decode)
+            found = await list_each(self._api, resource, namespace, lambda item: item)
         except NotFound:
             if resource.kind not in PLAN_KINDS:
                 raise
             return []
-        except msgspec.ValidationError as error:
-            raise PlimsollError(f"cannot read the cluster's {resource.plural}: {error}") from None
         self._read_any |= resource.kind not in ("Node", "HorizontalPodAutoscaler", *POLICY_KINDS, *PLAN_KINDS)
         self._has_every_pod |= resource.kind == "Pod" and namespace is None
         return found
@@ -96,10 +108,9 @@ class LiveReader:
     async def _all_namespaces(self) -> list[str]:
         if not self._namespaces:
             try:
-                listed = await self._api.list_objects(
-                    api_resource("Namespace"), None, partial(msgspec.json.decode, type=Object)
+                self._namespaces = await list_each(
+                    self._api, api_resource("Namespace"), None, lambda item: item.metadata.name
                 )
-                self._namespaces = [item.metadata.name for item in listed]
             except Forbidden:
                 self._namespaces = [self._api.namespace]
                 self._warnings = [

@@ -3,10 +3,8 @@
 import asyncio
 from collections.abc import Callable, Sequence
 
-import msgspec
-
-from plimsoll.collect.live import UNFINISHED_PODS, api_resource
-from plimsoll.collect.objects import POLICY_KINDS, decode_object
+from plimsoll.collect.live import UNFINISHED_PODS, api_resource, list_each
+from plimsoll.collect.objects import POLICY_KINDS
 from plimsoll.collect.sites import Site
 from plimsoll.errors import PlimsollError
 from plimsoll.kube.client import ApiClient, ApiResource, Forbidden, connect
@@ -34,26 +32,16 @@ def read_live_sites(
 
 
 async def _fill(site: Site, api: ApiClient, namespaces: set[str]) -> None:
-    async def take(resource: ApiResource, namespace: str | None = None) -> None:
-        try:
-            await api.list_objects(
-                resource,
-                namespace,
-                lambda raw: site.add(decode_object(resource.api_version, resource.kind, raw)),
-            )
-        except msgspec.ValidationError as error:
-            raise PlimsollError(f"cannot read the cluster's {resource.plural}: {error}") from None
-
     async def take_if_allowed(resource: ApiResource, namespace: str | None) -> str | None:
         try:
-            await take(resource, namespace)
+            await list_each(api, resource, namespace, site.add)
         except Forbidden:
             return resource.plural
         return None
 
     # One request first, so that a bad address or credential costs one failure.
-    await take(api_resource("Node"))
-    await take(UNFINISHED_PODS)
+    await list_each(api, api_resource("Node"), None, site.add)
+    await list_each(api, UNFINISHED_PODS, None, site.add)
     forbidden = await gather_or_cancel(
         take_if_allowed(resource, namespace)
         for resource in map(api_resource, POLICY_KINDS)

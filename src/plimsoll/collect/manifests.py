@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from plimsoll.capacity.components import Component
-from plimsoll.collect.files import decode_item, every_item, open_files, plain_document
+from plimsoll.collect.items import decode_item, every_item, open_files, plain_document
 from plimsoll.collect.objects import POLICY_KINDS, is_built_in, may_own_pods
 from plimsoll.collect.slips import Fault, misspellings, pod_faults, quota_faults
 from plimsoll.errors import PlimsollError

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -24,36 +25,42 @@ from plimsoll.model.objects import (
     decode_quantity,
 )
 
-# Kind: API version, plural, and what it decodes to.
-KINDS: dict[str, tuple[str, str, type[Object]]] = {
-    "Pod": ("v1", "pods", Pod),
-    "Deployment": ("apps/v1", "deployments", Controller),
-    "ReplicaSet": ("apps/v1", "replicasets", Controller),
-    "StatefulSet": ("apps/v1", "statefulsets", Controller),
-    "DaemonSet": ("apps/v1", "daemonsets", Controller),
-    "CronJob": ("batch/v1", "cronjobs", Controller),
-    "Job": ("batch/v1", "jobs", Controller),
-    "HorizontalPodAutoscaler": ("autoscaling/v2", "horizontalpodautoscalers", Autoscaler),
-    "Node": ("v1", "nodes", Node),
+
+class Kind(NamedTuple):
+    api_version: str
+    plural: str
+    shape: type[Object]
+
+
+KINDS = {
+    "Pod": Kind("v1", "pods", Pod),
+    "Deployment": Kind("apps/v1", "deployments", Controller),
+    "ReplicaSet": Kind("apps/v1", "replicasets", Controller),
+    "StatefulSet": Kind("apps/v1", "statefulsets", Controller),
+    "DaemonSet": Kind("apps/v1", "daemonsets", Controller),
+    "CronJob": Kind("batch/v1", "cronjobs", Controller),
+    "Job": Kind("batch/v1", "jobs", Controller),
+    "HorizontalPodAutoscaler": Kind("autoscaling/v2", "horizontalpodautoscalers", Autoscaler),
+    "Node": Kind("v1", "nodes", Node),
 }
 
 # What admission and the scheduler consult besides.
-POLICY_KINDS: dict[str, tuple[str, str, type[Object]]] = {
-    "Namespace": ("v1", "namespaces", Namespace),
-    "LimitRange": ("v1", "limitranges", LimitRange),
-    "ResourceQuota": ("v1", "resourcequotas", ResourceQuota),
-    "PriorityClass": ("scheduling.k8s.io/v1", "priorityclasses", PriorityClass),
-    "RuntimeClass": ("node.k8s.io/v1", "runtimeclasses", RuntimeClass),
+POLICY_KINDS = {
+    "Namespace": Kind("v1", "namespaces", Namespace),
+    "LimitRange": Kind("v1", "limitranges", LimitRange),
+    "ResourceQuota": Kind("v1", "resourcequotas", ResourceQuota),
+    "PriorityClass": Kind("scheduling.k8s.io/v1", "priorityclasses", PriorityClass),
+    "RuntimeClass": Kind("node.k8s.io/v1", "runtimeclasses", RuntimeClass),
 }
 _CRANE = "ensurance.crane.io/v1alpha1"
 # What a plan consults besides. A cluster may not serve the custom ones.
-PLAN_KINDS: dict[str, tuple[str, str, type[Object]]] = {
-    "PodDisruptionBudget": ("policy/v1", "poddisruptionbudgets", DisruptionBudget),
-    "PersistentVolume": ("v1", "persistentvolumes", PersistentVolume),
-    "NodeQOS": (_CRANE, "nodeqoss", Extension),
-    "PodQOS": (_CRANE, "podqoss", Extension),
-    "AvoidanceAction": (_CRANE, "avoidanceactions", Extension),
-    "NodeQuotaConfig": ("dana.hns.io/v1alpha1", "nodequotaconfigs", Extension),
+PLAN_KINDS = {
+    "PodDisruptionBudget": Kind("policy/v1", "poddisruptionbudgets", DisruptionBudget),
+    "PersistentVolume": Kind("v1", "persistentvolumes", PersistentVolume),
+    "NodeQOS": Kind(_CRANE, "nodeqoss", Extension),
+    "PodQOS": Kind(_CRANE, "podqoss", Extension),
+    "AvoidanceAction": Kind(_CRANE, "avoidanceactions", Extension),
+    "NodeQuotaConfig": Kind("dana.hns.io/v1alpha1", "nodequotaconfigs", Extension),
 }
 EVERY_KIND = KINDS | POLICY_KINDS | PLAN_KINDS
 CLUSTER_WIDE = {
@@ -69,13 +76,13 @@ CLUSTER_WIDE = {
 
 _DECODERS: dict[type[Object], msgspec.json.Decoder[Object]] = {
     shape: msgspec.json.Decoder(shape, dec_hook=decode_quantity)
-    for shape in [shape for _, _, shape in EVERY_KIND.values()] + [Object]
+    for shape in [kind.shape for kind in EVERY_KIND.values()] + [Object]
 }
 
 
 def is_built_in(api_version: str, kind: str) -> bool:
     """A custom resource may share a built-in kind's name, as Volcano's Job does."""
-    return kind in EVERY_KIND and ("." not in api_version or api_version == EVERY_KIND[kind][0])
+    return kind in EVERY_KIND and ("." not in api_version or api_version == EVERY_KIND[kind].api_version)
 
 
 def may_own_pods(api_version: str, kind: str) -> bool:
@@ -86,7 +93,7 @@ def may_own_pods(api_version: str, kind: str) -> bool:
 def decode_object(api_version: str, kind: str, raw: msgspec.Raw | bytes) -> Object:
     """A kind that is not built in is taken for an owner, whose spec is used if it has the usual shape."""
     if is_built_in(api_version, kind):
-        item: Object = _DECODERS[EVERY_KIND[kind][2]].decode(raw)
+        item: Object = _DECODERS[EVERY_KIND[kind].shape].decode(raw)
         if isinstance(item, Controller):
             return replace(item, kind=kind, api_version="")
         return replace(item, kind=kind) if isinstance(item, Extension) else item

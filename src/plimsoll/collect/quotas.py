@@ -9,9 +9,9 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from plimsoll.collect.files import Head, decode_item, every_item, open_files, plain_document
-from plimsoll.collect.live import api_resource
-from plimsoll.collect.objects import decode_object, is_built_in
+from plimsoll.collect.items import Head, decode_item, every_item, open_files, plain_document
+from plimsoll.collect.live import api_resource, list_each
+from plimsoll.collect.objects import is_built_in
 from plimsoll.collect.observation import Observation
 from plimsoll.collect.slips import misspellings
 from plimsoll.collect.snapshot import snapshot_or_files
@@ -26,7 +26,7 @@ from plimsoll.quota.amounts import amounts_of
 from plimsoll.quota.estate import CORE_QUOTA, SUBNAMESPACE, Estate, Quota
 from plimsoll.quota.kinds import CoreQuota, NodeQuotaConfig, Subnamespace
 
-CONFIGS = ApiResource("dana.hns.io/v1alpha1", "nodequotaconfigs", "NodeQuotaConfig")
+CONFIGS = api_resource("NodeQuotaConfig")
 SUBNAMESPACES = ApiResource("dana.hns.io/v1", "subnamespaces", SUBNAMESPACE)
 CORE_QUOTAS, NODES = api_resource(CORE_QUOTA), api_resource("Node")
 
@@ -113,8 +113,7 @@ def read_live_estate(context: Context, timeout: float) -> Estate:
 
     async def fill() -> None:
         async with connect(context, timeout) as api:
-            for node in await api.list_objects(NODES, None, partial(decode_object, "v1", NODES.kind)):
-                _add(estate, node)
+            await list_each(api, NODES, None, partial(_add, estate))
             await take(api, CORE_QUOTAS, CoreQuota)
             await take(api, CONFIGS, NodeQuotaConfig)
             estate.has_hns = await take(api, SUBNAMESPACES, Subnamespace)

@@ -1,21 +1,16 @@
 """Observing over the network: a live cluster, Prometheus, or both."""
 
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
-from pathlib import Path
-from typing import NamedTuple
-
-from yarl import URL
 
 from plimsoll.collect.attribution import attribute_recording
-from plimsoll.collect.discovery import ServiceAddress, discover, through_proxy
+from plimsoll.collect.connection import Connection, connect_directly, connect_through
+from plimsoll.collect.discovery import ServiceAddress, through_proxy
 from plimsoll.collect.live import LiveReader
 from plimsoll.collect.observation import Observation
 from plimsoll.collect.source import DEFAULT_HISTORY, PrometheusSource, Source
-from plimsoll.documents import read_bytes, read_token
-from plimsoll.errors import PlimsollError
 from plimsoll.history.cache import Cache, cache_root
 from plimsoll.history.fetch import Progress, fetch_recording
 from plimsoll.history.prometheus import Prometheus
@@ -25,13 +20,6 @@ from plimsoll.kube.client import ApiClient, connect
 from plimsoll.kube.config import load_context
 from plimsoll.model.objects import Cluster
 from plimsoll.model.usage import History
-from plimsoll.transport import Identity, Pairs, Reply, Server, basic_auth, bearer_auth, parse_url, tls_context
-
-
-class _Connection(NamedTuple):
-    prometheus: Prometheus
-    # Besides the server's address, what decides whose data it shows.
-    tenant: object
 
 
 async def observe_live(source: Source, progress: Progress) -> Observation:
@@ -39,7 +27,7 @@ async def observe_live(source: Source, progress: Progress) -> Observation:
     namespace = None if source.all_namespaces else source.namespace or context.namespace
     async with connect(context, source.timeout) as api, AsyncExitStack() as stack:
         connection = (
-            await _connect_directly(source.prometheus, source.timeout, stack)
+            await connect_directly(source.prometheus, source.timeout, stack)
             if source.prometheus.url
             else None
         )
@@ -53,7 +41,7 @@ async def observe_live(source: Source, progress: Progress) -> Observation:
             return replace(observation, warnings=(*warnings, hint))
         if source.usage_file:
             return observation
-        found = connection or await _connect_through(api, source.prometheus)
+        found = connection or await connect_through(api, source.prometheus)
         if isinstance(found, str):
             warning = f"found no Prometheus, so there is no history ({found}): give --prometheus-url"
             return replace(observation, warnings=(*warnings, warning))
@@ -62,7 +50,7 @@ async def observe_live(source: Source, progress: Progress) -> Observation:
 
 async def add_prometheus_history(observation: Observation, source: Source, progress: Progress) -> Observation:
     async with AsyncExitStack() as stack:
-        connection = await _connect_directly(source.prometheus, source.timeout, stack)
+        connection = await connect_directly(source.prometheus, source.timeout, stack)
         return await _with_history(observation, connection, source, source.namespace, None, progress)
 
 
@@ -75,57 +63,12 @@ async def named_prometheus(
         if settings.service:
             yield through_proxy(api, ServiceAddress.parse(settings.service), settings.headers)
         else:
-            yield (await _connect_directly(settings, timeout, stack)).prometheus
-
-
-async def _connect_directly(settings: PrometheusSource, timeout: float, stack: AsyncExitStack) -> _Connection:
-    """Nothing of the kubeconfig is in reach here, so the cluster's credentials cannot go to this URL."""
-    url = parse_url(settings.url or "", "--prometheus-url")
-    # People paste the address of the query endpoint or of the web page as often as the base.
-    base = url.path.rstrip("/")
-    for tail in "/query_range", "/query", "/api/v1", "/graph":
-        base = base.removesuffix(tail)
-    url = url.with_path(base, keep_query=not url.path.endswith(("/graph", "/query", "/query_range")))
-
-    pems = [_read_pem(path) if path else None for path in (settings.ca, settings.certificate, settings.key)]
-    headers, tenant = _credentials(settings, url)
-    identity = Identity(tls_context(*pems) if url.scheme == "https" else None, headers)
-    server = await stack.enter_async_context(Server(url, name="the server", timeout=timeout))
-
-    async def get(path: str, query: Pairs, retry_if: Callable[[Reply], bool]) -> Reply:
-        return await server.request(path, query, identity, retry_if=retry_if)
-
-    return _Connection(Prometheus(get, server.label), (tenant, url.query_string, pems[1]))
-
-
-def _read_pem(path: Path) -> bytes:
-    """An empty file must not pass for none, which would trust the system's authorities instead."""
-    if b"-----BEGIN " not in (pem := read_bytes(path)):
-        raise PlimsollError(f"{path} is not PEM text in UTF-8: it has no line that starts with -----BEGIN")
-    return pem
-
-
-def _credentials(settings: PrometheusSource, url: URL) -> tuple[Pairs, object]:
-    """The headers to send, and those of them that tell tenants apart. A password does not."""
-    token = read_token(settings.token_file) if settings.token_file else settings.token
-    user, password = settings.user or url.user, settings.password or url.password
-    headers = [*settings.headers, *([bearer_auth(token)] if token else [])]
-    login = [basic_auth(user, password or "")] if user else []
-    if sum(name.lower() == "authorization" for name, _ in headers + login) > 1:
-        raise PlimsollError("give Prometheus only one of a token, a user and an Authorization header")
-    return headers + login, (sorted(headers), user)
-
-
-async def _connect_through(api: ApiClient, settings: PrometheusSource) -> _Connection | str:
-    address = ServiceAddress.parse(settings.service) if settings.service else await discover(api)
-    if isinstance(address, str):
-        return address
-    return _Connection(through_proxy(api, address, settings.headers), sorted(settings.headers))
+            yield (await connect_directly(settings, timeout, stack)).prometheus
 
 
 async def _with_history(
     observation: Observation,
-    connection: _Connection,
+    connection: Connection,
     source: Source,
     namespace: str | None,
     api_server: str | None,

@@ -8,7 +8,7 @@ import msgspec
 
 from plimsoll.capacity.karmada import API_GROUP, NamedCluster, decode_signed_quantity
 from plimsoll.capacity.ledger import Ledger
-from plimsoll.collect.files import decode_item, every_item
+from plimsoll.collect.items import decode_item, every_item
 from plimsoll.collect.objects import POLICY_KINDS, is_built_in
 from plimsoll.collect.observation import Observation
 from plimsoll.collect.snapshot import snapshot_or_files

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from plimsoll.archive import HEADER, MAGIC, MAX_UNPACKED_BYTES, Damaged, Format, read_archive, write_archive
-from plimsoll.collect.files import File, open_files
+from plimsoll.collect.items import File, open_files
 from plimsoll.collect.observation import Observation
 from plimsoll.documents import check_replaceable
 from plimsoll.errors import PlimsollError

@@ -74,6 +74,4 @@ class LiveObject(Slim, frozen=True):
 
     @property
     def seniority(self) -> tuple[float, str]:
-        """Sorts the oldest first."""
-        created = self.metadata.creation_timestamp
-        return created.timestamp() if created else 0, self.metadata.name
+        return self.metadata.seniority

@@ -85,4 +85,4 @@ class LivePod(Pod, frozen=True):
 
     @property
     def created(self) -> float:
-        return self.metadata.creation_timestamp.timestamp() if self.metadata.creation_timestamp else 0
+        return self.metadata.created

@@ -59,6 +59,15 @@ class Metadata(Slim, frozen=True):
     annotations: Marks = Marks()
 
     @property
+    def created(self) -> float:
+        return self.creation_timestamp.timestamp() if self.creation_timestamp else 0
+
+    @property
+    def seniority(self) -> tuple[float, str]:
+        """Sorts the oldest first."""
+        return self.created, self.name
+
+    @property
     def controller(self) -> OwnerReference | None:
         return next((owner for owner in self.owner_references if owner.controller), None)
 

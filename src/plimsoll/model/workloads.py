@@ -47,9 +47,9 @@ def find_workloads(cluster: Cluster) -> list[Workload]:
     pods: dict[Ref, list[Pod]] = defaultdict(list)
     controllers: dict[Ref, list[Controller]] = defaultdict(list)
     autoscalers: dict[Ref, list[Autoscaler]] = defaultdict(list)
-    for pod in sorted(cluster.pods, key=_age_order):
+    for pod in sorted(cluster.pods, key=lambda each: each.metadata.seniority):
         pods[ownership.top(ref_of(pod))].append(pod)
-    for controller in sorted(cluster.controllers, key=_age_order):
+    for controller in sorted(cluster.controllers, key=lambda each: each.metadata.seniority):
         controllers[ownership.top(ref_of(controller))].append(controller)
     for autoscaler in cluster.autoscalers:
         target = autoscaler.spec.scale_target_ref
@@ -60,11 +60,6 @@ def find_workloads(cluster: Cluster) -> list[Workload]:
         _workload(ref, pods[ref], controllers[ref], autoscalers[ref]) for ref in sorted({*pods, *controllers})
     )
     return [workload for workload in found if workload]
-
-
-def _age_order(item: Pod | Controller) -> tuple[float, str]:
-    created = item.metadata.creation_timestamp
-    return created.timestamp() if created else 0, item.metadata.name
 
 
 def _workload(
