@@ -106,6 +106,7 @@ def test_retry_after_is_obeyed(scan, source, inject):
         failure(422, "execution", "too many samples"),
         failure(503, "timeout", "timed out"),
         Reply(504),
+        failure(499, "canceled", "query was canceled"),
         HANG_UP,
     ],
 )
@@ -141,6 +142,7 @@ def test_a_server_that_will_not_list_series_is_asked_by_query(scan, source, inje
     [
         (Reply(429), "HTTP 429"),
         (Reply(500), "HTTP 500"),
+        (Reply(414), "limits the length of a URL"),
         (failure(422, "execution", "no way"), "no way"),
         (HANG_UP, "closed"),
     ],
@@ -163,6 +165,8 @@ def test_a_silent_server_times_out(plimsoll, relay, database):
     [
         ({"warnings": ["store 2 is unreachable"]}, True),
         ({"isPartial": True}, True),
+        ({"warnings": ["results truncated due to limit"]}, True),
+        ({"infos": ["3 more info annotations omitted"]}, False),
         ({"warnings": ["PromQL info: metric might not be a counter"]}, False),
     ],
 )
@@ -290,6 +294,28 @@ def test_credentials_reach_the_server_and_nothing_else(
     cached = [str(file).encode() + file.read_bytes() for file in tmp_path.glob("cache/*/*/*")]
     assert cached
     assert b"s3cret" not in b"".join([*cached, outcome.out.encode(), outcome.err.encode()])
+
+
+@pytest.mark.parametrize(
+    ("flag", "content", "message"),
+    [
+        ("--prometheus-token-file", b"\r\n", "is empty"),
+        ("--prometheus-token-file", "secret".encode("utf-16"), "in UTF-8"),
+        ("--prometheus-token-file", b"secret\nsecret", "on one line"),
+        ("--prometheus-ca", b"", "is not PEM"),
+    ],
+)
+def test_a_bad_credential_file_is_named_before_anything_is_sent(
+    plimsoll, relay, database, tmp_path, flag, content, message
+):
+    (tmp_path / "given").write_bytes(content)
+    server = relay()
+    error = plimsoll(
+        "scan", "--from", database, "--prometheus-url", server.url, flag, tmp_path / "given"
+    ).error
+    assert message in error
+    assert "given" in error
+    assert not server.requests
 
 
 def test_a_redirect_is_not_followed(plimsoll, relay, database):

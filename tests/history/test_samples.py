@@ -1,5 +1,7 @@
 """What real metrics are like, read from a real Prometheus."""
 
+from urllib.parse import urlencode
+
 import numpy as np
 import pytest
 
@@ -143,6 +145,34 @@ def test_without_kube_state_metrics_the_kubelet_tells_of_kills(read, scrapes):
         (labels | {"__name__": "container_spec_memory_limit_bytes"}, times, 2 * GIB),
     )
     assert container["memory"]["advice"]["limit"] == 2560 * MIB
+
+
+def test_a_staleness_marker_hides_neither_a_peak_nor_a_rate(read, scrapes):
+    stale = np.array(0x7FF0000000000002, np.uint64).view(np.float64)
+    series = db(scrapes(0.2), memory=np.where(np.arange(576) == 300, GIB, MIB))
+    container = read(*((a, b, np.where(np.arange(576) == 301, stale, values)) for a, b, values in series))
+    assert (container["cpu"]["peak"], container["memory"]["peak"]) == (0.5, GIB)
+
+
+def test_a_pods_name_is_text_in_a_query(read, scrapes):
+    times, name = scrapes(0.1), 'a.*"} or (\\€|\n'
+    container = read(
+        *cadvisor("shop", name, "app", times, 0.5, MIB),
+        owned("Pod", name, "StatefulSet", "db", "shop", times),
+        *oom_killed("shop", name, "app", times, GIB),
+    )
+    assert [kill["limit"] for kill in container["oomKills"]] == [GIB]
+
+
+def test_many_kills_fit_the_url_that_a_proxy_allows(scan, new_prometheus, relay, scrapes, database, now):
+    prometheus, times = new_prometheus(), scrapes(0.1)
+    for name in (f"{'a-long-name-' * 5}{index}" for index in range(20)):
+        prometheus.write([owned("Pod", name, "StatefulSet", "db", "shop", times)])
+        prometheus.write(oom_killed("shop", name, "app", times, GIB))
+    server = relay(prometheus.port, fault=clock_stopped_at(now))
+    (found,) = scan("--from", database, "--prometheus-url", server.url, "--history", "3h")["containers"]
+    assert [kill["limit"] for kill in found["oomKills"]] == [GIB] * 20
+    assert max(len(urlencode(request.query)) for request in server.requests) < 8000
 
 
 def test_clusters_in_one_prometheus_are_kept_apart(

@@ -9,11 +9,13 @@ import numpy as np
 
 from plimsoll.errors import PlimsollError
 from plimsoll.history.recording import Labels, Samples
+from plimsoll.model.usage import LATEST_TIME
 from plimsoll.transport import NoAnswer, Pairs, Reply, is_transient
 
 Get = Callable[[str, Pairs, Callable[[Reply], bool]], Awaitable[Reply]]
 Data = TypeVar("Data")
 
+_CANCELLED = 499  # Prometheus' answer to a query that it cut short, as when it shuts down
 _NUMBERS = msgspec.json.Decoder(list[float], strict=False)  # not strict: values are strings, "NaN" among them
 
 
@@ -69,8 +71,8 @@ class Prometheus:
     async def now(self) -> int:
         """The server's clock, which is the one that says what data can exist yet."""
         answer = await self._results("query", [("query", "vector(time())")])
-        if len(answer.items) != 1:
-            raise self._not_prometheus("an empty answer")
+        if len(answer.items) != 1 or not 0 < answer.items[0].values[0] < LATEST_TIME:
+            raise self._not_prometheus("something other than the time")
         return int(answer.items[0].values[0])
 
     async def query(self, promql: str, time: int) -> Answer[Samples]:
@@ -91,14 +93,15 @@ class Prometheus:
             return Answer(
                 msgspec.json.decode(envelope.data, type=list[Labels] | None) or [], envelope.complete
             )
-        except msgspec.DecodeError:
+        except (msgspec.DecodeError, UnicodeError):
             raise Refused(f"{self.label} does not list series") from None
 
     async def _results(self, endpoint: str, query: Pairs) -> Answer[Samples]:
         envelope = await self._call(endpoint, query)
         try:
             results = msgspec.json.decode(envelope.data, type=_Results).result or []
-            return Answer([_samples(result) for result in results], envelope.complete)
+            # A series of native histograms has no samples under these names.
+            return Answer([each for each in map(_samples, results) if len(each.times)], envelope.complete)
         except (msgspec.DecodeError, ValueError):
             raise self._not_prometheus("JSON of another shape") from None
 
@@ -121,8 +124,10 @@ class Prometheus:
             raise PlimsollError(f"{answered} every time: try later, or lower --prometheus-concurrency")
         if reply.status in (400, 413, 422) or (endpoint == "series" and reply.status in (404, 405, 501)):
             raise Refused(answered + cause)
-        if reply.status >= 500:
+        if reply.status >= 500 or reply.status in (408, _CANCELLED):
             raise Overloaded(answered + cause)
+        if reply.status in (414, 431):
+            raise PlimsollError(f"{answered}: a proxy before it limits the length of a URL or of headers")
         if 300 <= reply.status < 400:
             raise self._not_prometheus("a redirect, perhaps to a login page, which Plimsoll does not follow")
         raise self._not_prometheus("something else" if reply.status == 200 else f"HTTP {reply.status}")
@@ -134,13 +139,15 @@ class Prometheus:
 def _envelope(reply: Reply) -> _Envelope | None:
     try:
         return msgspec.json.decode(reply.body, type=_Envelope)
-    except (msgspec.DecodeError, UnicodeError):
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
         return None
 
 
 def _worth_retrying(reply: Reply) -> bool:
     """A query that ran into the server's own timeout would only do so again."""
-    return is_transient(reply) and not ((envelope := _envelope(reply)) and envelope.error_type == "timeout")
+    if not (is_transient(reply) or reply.status == _CANCELLED):
+        return False
+    return not ((envelope := _envelope(reply)) and envelope.error_type == "timeout")
 
 
 def _samples(result: _Result) -> Samples:

@@ -21,6 +21,8 @@ SLOW_CPU_WINDOW = 31 * MINUTE
 CLUSTER_LABELS = ("cluster", "cluster_name", "k8s_cluster_name", "kubernetes_cluster")
 
 _MOST_NAMES_IN_A_QUERY = 20
+# Only these, since RE2 refuses a backslash before anything beyond ASCII.
+_SPECIAL = re.compile(r"[\\.+*?()|\[\]{}^$]")
 _REAL_CONTAINERS = ('container!=""', 'container!="POD"')
 _OOM_FLAGS = tuple(
     f"kube_pod_{init}container_status_{last}terminated_reason"
@@ -54,9 +56,7 @@ class Scope:
         """Unchanged if there are too many for a URL."""
         if len(values) > _MOST_NAMES_IN_A_QUERY:
             return self
-        return self._matching(
-            label, "|".join(re.sub(r"([^\w-])", r"\\\1", value) for value in sorted(values))
-        )
+        return self._matching(label, "|".join(_SPECIAL.sub(r"\\\g<0>", value) for value in sorted(values)))
 
     def with_pods_ending_in(self, characters: str) -> "Scope":
         return self._matching("pod", f".*[{characters}]") if characters else self
@@ -105,12 +105,16 @@ def any_of(selectors: list[str], seconds: int) -> str:
     return " or ".join(f"last_over_time({selector}[{seconds}s])" for selector in selectors)
 
 
-def limits_at_oom(scope: Scope, seconds: int = MEMORY_STEP, *, from_state_metrics: bool) -> str:
-    """For each container marked as OOM-killed, its memory limit, or 0 if it has none on record."""
-    if from_state_metrics:
+def limits_at_oom(scope: Scope, seconds: int, *, suspects: Collection[PodContainer]) -> str:
+    """For each container marked as OOM-killed, its memory limit, or 0 if it has none on record.
+
+    `suspects` are those that kube-state-metrics has marked. Without any, the kubelet is asked.
+    """
+    if suspects:
+        # The marks are few. Naming the suspects in each would outgrow the 8 KiB that proxies allow a URL.
         flags = [scope.select(metric, _OOM_KILLED) for metric in _OOM_FLAGS]
         metrics = ("kube_pod_container_resource_limits", "kube_pod_init_container_resource_limits")
-        limits = [scope.select(metric, 'resource="memory"') for metric in metrics]
+        limits = [scope.narrowed_to(suspects).select(metric, 'resource="memory"') for metric in metrics]
     else:
         flags = [scope.select("container_oom_events_total", *_REAL_CONTAINERS)]
         limits = [scope.select("container_spec_memory_limit_bytes", *_REAL_CONTAINERS)]

@@ -108,7 +108,7 @@ class SliceReader:
         }
         if state and not suspects:
             return Answer([])
-        limits = partial(queries.limits_at_oom, scope.narrowed_to(suspects), from_state_metrics=bool(state))
+        limits = partial(queries.limits_at_oom, scope, suspects=suspects)
         return await self._hourly(limits, start, end)
 
     async def _cpu(self, scope: Scope, start: int, end: int, window: int) -> tuple[Table, bool]:

@@ -2,16 +2,20 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Meta, Struct
 from numpy.typing import ArrayLike, NDArray
 
 from plimsoll.model.owners import Ref
 from plimsoll.model.units import Resource
 
 TIME_TYPE = np.dtype("<u4")
+LATEST_TIME = 4_000_000_000  # in 2096, which leaves room to look ahead within that type
+AMOUNT_BOUND = 2.0**63
+# A usage file may start at 0, and its history a second earlier.
+UnixTime = Annotated[int, Meta(ge=-1, le=LATEST_TIME)]
 # A memory peak must survive to the byte. CPU has twelve times the samples, and needs no such precision.
 VALUE_TYPES: dict[Resource, np.dtype[Any]] = {Resource.CPU: np.dtype("<f4"), Resource.MEMORY: np.dtype("<f8")}
 
@@ -27,7 +31,7 @@ class Series:
     def of(cls, resource: Resource, times: ArrayLike, values: ArrayLike) -> "Series":
         """From readings in any order. Impossible ones are dropped, and the highest at each time is kept."""
         amounts = np.asarray(values, dtype=np.float64)
-        possible = (amounts >= 0) & (amounts < 2.0**63)
+        possible = (amounts >= 0) & (amounts < AMOUNT_BOUND)
         return _tidy(
             np.asarray(times)[possible].astype(TIME_TYPE), amounts[possible].astype(VALUE_TYPES[resource])
         )
