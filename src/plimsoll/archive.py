@@ -1,5 +1,6 @@
 """The file format that snapshots and the cache share: a zip of one JSON header and columns of samples."""
 
+import lzma
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
@@ -12,11 +13,17 @@ import numpy as np
 from plimsoll.documents import replacing
 from plimsoll.model.objects import decode_quantity
 from plimsoll.model.units import GIB, Resource
-from plimsoll.model.usage import TIME_TYPE, VALUE_TYPES, Series
+from plimsoll.model.usage import AMOUNT_BOUND, LATEST_TIME, TIME_TYPE, VALUE_TYPES, Series
 
 MAGIC = b"PK\x03\x04"
 HEADER = "header.json"
 MAX_UNPACKED_BYTES = 8 * GIB
+
+# zipfile lets out the errors of each method of compression, and RuntimeError for a flag it does not support.
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, OSError, EOFError, OverflowError, RuntimeError),
+    *(KeyError, ValueError, msgspec.DecodeError),
+)
 
 Content = TypeVar("Content")
 
@@ -70,15 +77,7 @@ def read_archive(
                 )
             decoded = msgspec.json.decode(header.content, type=content, dec_hook=decode_quantity)
             return decoded, {resource: _read_series(archive, resource) for resource in Resource}
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        KeyError,
-        ValueError,
-        RuntimeError,
-        msgspec.DecodeError,
-    ):
+    except _DAMAGE:
         raise Damaged("is truncated or damaged") from None
 
 
@@ -86,7 +85,10 @@ def _read_series(archive: zipfile.ZipFile, resource: Resource) -> list[Series]:
     lengths = np.frombuffer(archive.read(f"{resource}.lengths"), TIME_TYPE)
     times = np.cumsum(np.frombuffer(archive.read(f"{resource}.times"), TIME_TYPE), dtype=TIME_TYPE)
     values = np.frombuffer(archive.read(f"{resource}.values"), VALUE_TYPES[resource])
-    if not lengths.sum() == len(times) == len(values) or not np.isfinite(values).all():
-        raise ValueError("the columns disagree")
     ends = np.cumsum(lengths).tolist()
+    if not lengths.sum() == len(times) == len(values):
+        raise ValueError("the columns disagree")
+    is_in_order = np.isin(np.flatnonzero(times[1:] <= times[:-1]) + 1, ends).all()
+    if not (is_in_order and (times < LATEST_TIME).all() and ((values >= 0) & (values < AMOUNT_BOUND)).all()):
+        raise ValueError("the samples are impossible")
     return [Series(times[start:end], values[start:end]) for start, end in zip([0, *ends], ends, strict=False)]

@@ -138,6 +138,11 @@ def load_yaml(data: bytes, name: Path | str) -> list[Any]:
         near = b"".join(data.split(b"\n", line)[max(line - 2, 0) : line])
         hint = next((f"; {hint}" for sign, hint in _YAML_HINTS.items() if sign in near), "")
         place = f" at line {line}" if line else ""
+        if "duplicate anchor" in (error.context or ""):
+            # YAML and kubectl allow that, but PyYAML's composer does not.
+            raise PlimsollError(
+                f"{name} defines an anchor again{place}: rename it, or is a --- missing?"
+            ) from None
         raise PlimsollError(f"{name} is not valid YAML{place}: {error.problem}{hint}") from None
     except yaml.YAMLError:
         raise PlimsollError(f"{name} is not YAML or JSON text in UTF-8") from None

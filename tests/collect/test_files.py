@@ -4,6 +4,7 @@ import json
 import pytest
 import yaml
 
+from plimsoll.documents import load_yaml
 from tests.lab.manifests import autoscaler, container, controller, pod, pod_spec, resource
 
 SPEC = pod_spec(container("app", {"cpu": 0.5, "memory": "1Gi"}))
@@ -41,6 +42,7 @@ def requests(document):
         pytest.param(
             "\ufeff" + json.dumps(LIST, indent=2).replace("\n", "\r\n"), id="byte-order-mark-and-crlf"
         ),
+        pytest.param(json.dumps(LIST).encode("utf-16"), id="powershell"),
         pytest.param(f"# chart\n---\n---\n{DOCUMENTS}---\n", id="empty-documents"),
         pytest.param(
             DOCUMENTS.replace("    resources:", "    env:\n        resources:").replace(
@@ -96,6 +98,11 @@ def test_a_manifest_that_leaves_replicas_to_its_hpa_has_the_hpas_minimum(scan, m
     assert scan("--from", manifest_file(web, hpa))["containers"][0]["replicas"] == 5
 
 
+@pytest.mark.parametrize("value", ["2026-03-01", "2026-13-45", "12:30", "=", "<<"])
+def test_what_is_text_to_kubectl_is_text(value):
+    assert load_yaml(f"a: {value}\nyes: 1".encode(), "f") == [{"a": value, "true": 1}]
+
+
 BOMB = "a: &a0 [x, x]\n" + "".join(f"a{n}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" for n in range(40))
 
 
@@ -116,6 +123,18 @@ BOMB = "a: &a0 [x, x]\n" + "".join(f"a{n}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" fo
         ),
         pytest.param(DOCUMENTS.replace("1Gi", "-1Gi"), "negative", id="negative"),
         pytest.param(DOCUMENTS.replace("replicas: 1", "replicas: many"), "$.spec.replicas", id="wrong-type"),
+        pytest.param(DOCUMENTS.replace("---\n", ""), "anchor again at line 30", id="appended-with-anchors"),
+        pytest.param(
+            yaml.safe_dump(LIST).replace("id00", "a") + yaml.safe_dump(LIST),
+            "without a line of ---",
+            id="two-lists",
+        ),
+        pytest.param(DOCUMENTS.replace("0.5", ".inf"), "'.inf' is not a quantity", id="infinite"),
+        pytest.param(DOCUMENTS.replace("  name", "\tname"), "not tabs", id="tabs"),
+        pytest.param(DOCUMENTS.replace("Version: ", "Version:\u00a0"), "no-break space", id="pasted-space"),
+        pytest.param(f"```yaml\n{DOCUMENTS}```\n", "remove the ```", id="fence"),
+        pytest.param(f"# café\n{DOCUMENTS}".encode("cp1252"), "UTF-8", id="windows-1252"),
+        pytest.param("a: !!bool maybe", "tagged value", id="tag"),
         pytest.param(BOMB, "aliases", id="alias-bomb"),
         pytest.param("a: " + "[" * 100_000, "nest", id="deep-yaml"),
         pytest.param('{"a":' * 100_000, "nested", id="deep-json"),

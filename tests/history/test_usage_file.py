@@ -75,6 +75,11 @@ def columns(**changes):
         ),
         pytest.param(table().replace("\n", ",\n"), id="trailing-separator"),
         pytest.param(table().replace("web", "Web", 1), id="letter-case-of-a-name"),
+        pytest.param(table().replace("web", "web\0", 1), id="padded-name"),
+        pytest.param(
+            table(time=lambda t: f"{t + timedelta(hours=2):%Y-%m-%d %H:%M} GMT+2"), id="named-offset"
+        ),
+        pytest.param(table(";", memory=lambda m: f"{m:,}".replace(",", "\u202f")), id="thousands-spaces"),
         pytest.param(table() + table(), id="joined-files"),
         pytest.param("\n".join(table().splitlines()[i] for i in (0, 3, 1, 2)), id="out-of-order"),
         pytest.param(table() + "web,2026-03-26,,NaN\nweb,2026-03-27,n/a,-\n", id="missing-is-not-zero"),
@@ -128,6 +133,10 @@ def test_the_same_data_however_it_was_saved(file, content):
             id="line-number",
         ),
         pytest.param(table().replace("1.5", "-1.5"), "line 3: the cpu -1.5 is negative", id="negative"),
+        pytest.param(table().replace("1.5", "1 5"), "'1 5' is not an amount", id="two-numbers"),
+        pytest.param(table().replace("1.5", "250M"), "'250M' is not an amount", id="cpu-in-bytes"),
+        pytest.param('timestamp,cpu,memory,workload\n1,1,1,"a\n2,1,1,b\n', "never closed", id="open-quote"),
+        pytest.param(table().replace("1.5", "x" * 2**18), "is not an amount", id="huge-cell"),
         pytest.param(table().replace("1.5", "inf"), "line 3", id="infinite"),
         pytest.param(table().replace("web", "", 1), "line 2: the workload is empty", id="no-name"),
         pytest.param(

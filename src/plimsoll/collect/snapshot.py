@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from importlib import resources
 from itertools import chain
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 
@@ -16,7 +17,7 @@ from plimsoll.errors import PlimsollError
 from plimsoll.model.objects import Cluster
 from plimsoll.model.owners import Ref
 from plimsoll.model.units import Resource
-from plimsoll.model.usage import ContainerHistory, ContainerId, History, OomKill
+from plimsoll.model.usage import AMOUNT_BOUND, ContainerHistory, ContainerId, History, OomKill, UnixTime
 
 FORMAT = Format("snapshot", 1)
 
@@ -28,12 +29,12 @@ class _Container(msgspec.Struct, rename="camel"):
     container: str
     pods: dict[Resource, list[str]]  # whose series follow, in this order
     oom_kills: list[OomKill]
-    requests: dict[Resource, float]
+    requests: dict[Resource, Annotated[float, msgspec.Meta(ge=0, lt=AMOUNT_BOUND)]]
 
 
 class _Snapshot(msgspec.Struct):
-    start: int
-    end: int
+    start: UnixTime
+    end: UnixTime
     source: str | None
     complete: bool
     warnings: tuple[str, ...]
@@ -83,7 +84,7 @@ def parse_snapshot(name: str, data: bytes) -> Observation:
     remaining = {resource: iter(series[resource]) for resource in Resource}
     containers = {
         ContainerId(Ref(each.namespace, each.kind, each.workload), each.container): ContainerHistory(
-            {r: {pod: next(remaining[r]) for pod in each.pods.get(r, ())} for r in Resource},
+            {r: {pod: one for pod in each.pods.get(r, ()) if (one := next(remaining[r]))} for r in Resource},
             each.oom_kills,
             each.requests,
         )

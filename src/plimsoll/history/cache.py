@@ -79,7 +79,7 @@ class Cache:
         path = self._path(day, namespace)
         try:
             content, series = read_archive(path, FORMAT, _Day)
-        except (OSError, Damaged):
+        except Damaged:
             return None
         if not day <= content.start < content.end <= day + DAY:
             return None

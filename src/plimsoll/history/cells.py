@@ -9,9 +9,9 @@ import dateutil.parser
 
 from plimsoll.model.quantity import Quantity
 from plimsoll.model.units import Resource
+from plimsoll.model.usage import LATEST_TIME
 
 MISSING = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "none"})
-LATEST_TIME = 4_000_000_000
 
 # Between groups of three digits, and around a sign or before a unit. Two numbers in one cell stay apart.
 _GROUPING = re.compile(r"[\s'\u2019_](?=[0-9]{3}(?![0-9]))|\s+(?![\s0-9])|(?<![\s0-9])\s+|^'")

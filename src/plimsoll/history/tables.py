@@ -94,7 +94,7 @@ def _read_csv(data: bytes, path: Path, columns: Columns) -> FileTable:
         names = columns.check(titles, path)
         body = _LINE_BREAK.split(data, maxsplit=header_line)[header_line:]
         text = body[0].decode() if body else ""
-    except (UnicodeError, csv.Error):
+    except UnicodeError:
         raise PlimsollError(f"{path} is neither Parquet nor CSV in UTF-8") from None
 
     def rows() -> Iterator[tuple[int, list[str]]]:
@@ -126,11 +126,11 @@ def _find_header(lines: Iterator[str], path: Path, columns: Columns) -> tuple[in
     candidates = [
         (number, separator, next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))
         for number, line in enumerate(islice(lines, _LINES_ABOVE_HEADER), start=1)
-        if line.strip()
+        if line.strip() and len(line) < csv.field_size_limit()
         for separator in _SEPARATORS
     ]
     if not candidates:
-        raise PlimsollError(f"{path} is empty")
+        raise PlimsollError(f"{path} is empty, or has no line of column names")
     best = max(
         candidates, key=lambda found: (len({*filter(None, map(columns.recognise, found[2]))}), len(found[2]))
     )

@@ -17,7 +17,7 @@ from plimsoll.history.cells import BadCell, parse_amounts, parse_times
 from plimsoll.history.tables import Columns, FileTable, read_table
 from plimsoll.model.owners import Ref
 from plimsoll.model.units import Resource
-from plimsoll.model.usage import ContainerHistory, ContainerId, History, Series
+from plimsoll.model.usage import AMOUNT_BOUND, ContainerHistory, ContainerId, History, Series
 
 COLUMNS = Columns(
     required=("workload", "timestamp", "cpu", "memory"),
@@ -103,7 +103,7 @@ def _amounts(file: FileTable, name: str, resource: Resource) -> Numbers:
     if amounts is None:
         parse = partial(parse_amounts, resource=resource, commas_are_decimal=file.separator == ";")
         amounts = _parse_distinct(file, name, parse)
-    if len(impossible := np.flatnonzero((amounts < 0) | (amounts >= 2.0**62))):
+    if len(impossible := np.flatnonzero((amounts < 0) | (amounts >= AMOUNT_BOUND))):
         row = int(impossible[0])
         raise PlimsollError(f"{file.locate(row)}: the {name} {amounts[row]:g} is negative or too large")
     return amounts

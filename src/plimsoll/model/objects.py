@@ -149,7 +149,6 @@ class Condition(Slim, frozen=True):
 class PodStatus(Slim, frozen=True):
     phase: str = ""
     conditions: tuple[Condition, ...] = ()
-    nominated_node_name: str = ""
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
 
