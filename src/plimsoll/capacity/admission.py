@@ -2,24 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from msgspec import structs
 
 from plimsoll.capacity.components import Component
 from plimsoll.capacity.ledger import Ledger
-from plimsoll.capacity.reasons import Reason
+from plimsoll.capacity.reasons import Reason, Stop
 from plimsoll.model import limit_range, resource_quota
 from plimsoll.model.objects import Cluster, LimitRange, PodSpec, ResourceQuota
 from plimsoll.model.resource_quota import Charge, Room
 from plimsoll.model.scheduling import Effect, Toleration
 
 _REVISION_LABELS = {"Deployment": "pod-template-hash", "StatefulSet": "controller-revision-hash"}
-
-
-class Refusal(NamedTuple):
-    reason: Reason
-    message: str
 
 
 def _tolerating(effect: Effect, *conditions: str) -> tuple[Toleration, ...]:
@@ -80,20 +74,19 @@ def _with_revision(component: Component, ledger: Ledger) -> dict[str, str]:
     return {key: next(running, "a new revision")} | component.labels
 
 
-def refusal_of(admitted: Component, cluster: Cluster) -> Refusal | None:
+def refusal_of(admitted: Component, cluster: Cluster) -> Stop | None:
     spec = admitted.spec
     # A cluster always has its two system classes, so these have all been read.
     known = {each.metadata.name for each in cluster.priority_classes}
     if "system-node-critical" in known and spec.priority_class_name not in {"", *known}:
-        return Refusal(Reason.UNKNOWN_CLASS, f"there is no PriorityClass {spec.priority_class_name}")
+        return Stop(Reason.UNKNOWN_CLASS, f"there is no PriorityClass {spec.priority_class_name}")
     for message in limit_range.violations(spec, ranges_for(admitted, cluster)):
-        return Refusal(Reason.LIMIT_RANGE, message)
+        return Stop(Reason.LIMIT_RANGE, message)
     for quota in cluster.quotas:
-        if quota.metadata.namespace == admitted.ref.namespace and resource_quota.applies(
-            quota, admitted.charge
-        ):
+        is_ours = quota.metadata.namespace == admitted.ref.namespace
+        if is_ours and resource_quota.applies(quota, admitted.charge):
             for message in resource_quota.omissions(quota, spec):
-                return Refusal(Reason.QUOTA, message)
+                return Stop(Reason.QUOTA, message)
     return None
 
 
@@ -113,9 +106,8 @@ def quota_room(
             counted = resource_quota.total(quota, ledger.charges.get(namespace, {}).items())
             used.update({name: counted[name] for name in uncounted})
         used.update({name: amount.milli_value for name, amount in quota.status.used.items()})
-        rooms.append(
-            resource_quota.room(quota, used, resource_quota.total(quota, _charges(wanted, namespace)))
-        )
+        each_set = resource_quota.total(quota, _charges(wanted, namespace))
+        rooms.append(resource_quota.room(quota, used, each_set))
     return min(filter(None, rooms), default=None)
 
 

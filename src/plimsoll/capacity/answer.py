@@ -1,6 +1,6 @@
 """What fits in one cluster."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from plimsoll.capacity.components import Component
@@ -8,8 +8,10 @@ from plimsoll.capacity.reasons import Method, Reason
 
 
 class Limit(NamedTuple):
+    """A `Stop`, and how many nodes it stopped."""
+
     reason: Reason
-    detail: str  # the resource, taint, port or topology key; or admission's whole message
+    detail: str
     nodes: int
 
 
@@ -42,7 +44,8 @@ class Fit:
     count: int  # replicas of one component, or whole sets of several
     is_exact: bool
     limits: list[Limit]
-    nodes: list[NodeFit]
-    leftovers: dict[str, Leftover]
-    rivals: Rivals | None
-    warnings: list[str]
+    # The general method sees no node, and leaves the rest empty.
+    nodes: list[NodeFit] = field(default_factory=list)
+    leftovers: dict[str, Leftover] = field(default_factory=dict)
+    rivals: Rivals | None = None
+    warnings: list[str] = field(default_factory=list)

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
-from typing import NamedTuple
 
 import numpy as np
 
 from plimsoll.capacity.components import Component
-from plimsoll.capacity.ledger import MOST_UNITS, Ledger
+from plimsoll.capacity.ledger import Ledger, capped
 from plimsoll.capacity.nodes import Counts, Mask, NodeTable, all_of, untolerated
-from plimsoll.capacity.reasons import Reason, shortage_of
+from plimsoll.capacity.reasons import Reason, Stop, shortage_of
 from plimsoll.capacity.rules import Rule, tallies_fed_by
 from plimsoll.model.objects import PodSpec
 from plimsoll.model.scheduling import Toleration
@@ -17,12 +16,7 @@ from plimsoll.model.scheduling import Toleration
 _EVERY_NO_SCHEDULE = Toleration(operator="Exists", effect="NoSchedule")
 
 
-class Stop(NamedTuple):
-    reason: Reason
-    detail: str = ""  # the resource, taint, port or topology key
-
-
-def node_filters(table: NodeTable, spec: PodSpec) -> Iterator[tuple[Reason, Mask]]:
+def _node_filters(table: NodeTable, spec: PodSpec) -> Iterator[tuple[Reason, Mask]]:
     """The nodes that each check passes, whatever is on them."""
     tolerations = _tolerations(spec)
     if spec.node_name:
@@ -38,7 +32,7 @@ def _tolerations(spec: PodSpec) -> tuple[Toleration, ...]:
 
 
 def eligible_nodes(table: NodeTable, spec: PodSpec) -> Mask:
-    return all_of([mask for _, mask in node_filters(table, spec)])
+    return all_of([mask for _, mask in _node_filters(table, spec)])
 
 
 class Board:
@@ -51,9 +45,8 @@ class Board:
         self.table, self.components = ledger.table, components
         self.rules = rules or {index: [] for index in range(len(components))}
         self.eligible = [eligible_nodes(self.table, each.spec) for each in components]
-        self.free = {
-            name: ledger.free(name).copy() for name in {n for each in components for n in each.units}
-        }
+        self._units = [capped(each.units.items()) for each in components]
+        self.free = {name: ledger.free(name).copy() for name in set().union(*self._units)}
         self._fed = [list(tallies_fed_by(index, self.rules)) for index in range(len(components))]
 
     def room(self, index: int) -> Counts:
@@ -62,22 +55,21 @@ class Board:
         return np.where(self.eligible[index] & (least > 0), least, 0)
 
     def _room_by_resource(self, index: int) -> dict[str, Counts]:
-        units = self.components[index].units
-        return {name: self.free[name] // min(amount, MOST_UNITS) for name, amount in units.items()}
+        return {name: self.free[name] // amount for name, amount in self._units[index].items()}
 
     def open_nodes(self, index: int) -> Mask:
         """Where the next replica could go."""
         mask = self.eligible[index].copy()
-        for name, amount in self.components[index].units.items():
-            mask &= self.free[name] >= min(amount, MOST_UNITS)
+        for name, amount in self._units[index].items():
+            mask &= self.free[name] >= amount
         for rule in self.rules[index]:
             mask &= rule.allows()
         return mask
 
     def place(self, index: int, nodes: Counts, replicas: Counts | int) -> None:
-        """`nodes` are distinct. Negative replicas are taken off again."""
-        for name, amount in self.components[index].units.items():
-            self.free[name][nodes] -= min(amount, MOST_UNITS) * replicas
+        """`nodes` are distinct."""
+        for name, amount in self._units[index].items():
+            self.free[name][nodes] -= amount * replicas
         for tally in self._fed[index]:
             tally.add(nodes, replicas)
 
@@ -90,16 +82,15 @@ class Board:
             for node in np.flatnonzero(~passes).tolist():
                 stops[node] = stops[node] or stop
 
-        for reason, passes in node_filters(self.table, spec):
+        for reason, passes in _node_filters(self.table, spec):
             if reason is not Reason.TAINT:
                 mark(passes, Stop(reason))
                 continue
             for node in np.flatnonzero(~passes).tolist():
                 taint = untolerated(self.table.nodes[node].spec.taints, _tolerations(spec))
                 stops[node] = stops[node] or Stop(reason, taint.key if taint else "")
-        enough = {name: room > 0 for name, room in self._room_by_resource(index).items()}
-        for name, passes in enough.items():
-            mark(passes, Stop(shortage_of(name), name))
+        for name, room in self._room_by_resource(index).items():
+            mark(room > 0, Stop(shortage_of(name), name))
         for rule in self.rules[index]:
             mark(rule.allows(), Stop(rule.reason, rule.detail))
         return stops

@@ -20,11 +20,12 @@ from plimsoll.capacity.karmada import (
 from plimsoll.capacity.reasons import Reason, shortage_of
 from plimsoll.model.objects import Quantities
 from plimsoll.model.pods import units
+from plimsoll.model.quantity import Quantity
 
 _PODS_ON_A_VIRTUAL_NODE = 110
 _MOST_VIRTUAL_NODES = 1_000_000
 
-Grades = list[tuple[ResourceModel, int]]
+_Grades = list[tuple[ResourceModel, int]]
 
 
 class Answer(NamedTuple):
@@ -45,9 +46,10 @@ def max_available_replicas(
     # Either slip would otherwise read as an empty object, and get a confident answer.
     if isinstance(cluster, Mapping) and cluster.get("kind", "Cluster") != "Cluster":
         raise ValueError(f"the cluster's kind is {cluster['kind']!r}, not Cluster")
-    is_stray = isinstance(requirements, Mapping) and "resourceRequest" not in requirements
-    if is_stray and (unknown := set(requirements or ()) - {"nodeClaim", "namespace", "priorityClassName"}):
-        raise ValueError(f"the requirements have no resourceRequest, but {min(map(str, unknown))}")
+    if isinstance(requirements, Mapping) and "resourceRequest" not in requirements:
+        unknown = requirements.keys() - {"nodeClaim", "namespace", "priorityClassName"}
+        if unknown:
+            raise ValueError(f"the requirements have no resourceRequest, but {min(map(str, unknown))}")
     try:
         member = msgspec.convert(cluster, MemberCluster, dec_hook=decode_signed_quantity)
         wanted = msgspec.convert(requirements or {}, ReplicaRequirements, dec_hook=decode_signed_quantity)
@@ -78,12 +80,13 @@ def estimate_sets(cluster: MemberCluster | NamedCluster, components: Sequence[Ne
     for need in components:
         demand.update({name: amount * need.replicas for name, amount in need.units.items()})
     pods = demand.pop("pods", 0)
+    demand = +demand  # A component may have no replicas.
     bound = _least(
-        [Answer(_slots(summary) // (pods or 1), Reason.TOO_MANY_PODS), *_by_totals(summary, +demand)]
+        [Answer(_slots(summary) // (pods or 1), Reason.TOO_MANY_PODS), *_by_totals(summary, demand)]
     )
 
     grades = _grades(cluster, summary)
-    if not (+demand and grades and all(name in grades[0][0].least for name in +demand)):
+    if not (demand and grades and demand.keys() <= grades[0][0].least.keys()):
         return bound
     sizes = [
         {name: units(name, least) for name, least in model.least.items()} | {"pods": _PODS_ON_A_VIRTUAL_NODE}
@@ -100,14 +103,14 @@ def _least(answers: list[Answer]) -> Answer:
     return answer._replace(fitted=min(max(answer.fitted, 0), MOST_REPLICAS))
 
 
-def _parts(summary: ResourceSummary, name: str) -> list[Any]:
+def _parts(summary: ResourceSummary, name: str) -> list[Quantity]:
     return [
         (side or {}).get(name, ZERO) for side in (summary.allocatable, summary.allocated, summary.allocating)
     ]
 
 
 def _slots(summary: ResourceSummary) -> int:
-    allocatable, allocated, allocating = (int(part.value) for part in _parts(summary, "pods"))
+    allocatable, allocated, allocating = (part.value for part in _parts(summary, "pods"))
     return allocatable - allocated - allocating
 
 
@@ -121,14 +124,14 @@ def _by_totals(summary: ResourceSummary, wanted: Mapping[str, int]) -> list[Answ
     return answers
 
 
-def _grades(cluster: MemberCluster | NamedCluster, summary: ResourceSummary) -> Grades:
+def _grades(cluster: MemberCluster | NamedCluster, summary: ResourceSummary) -> _Grades:
     """Each model with its number of nodes, or nothing if the nodes have not been graded."""
     counts = {each.grade: each.count for each in summary.allocatable_modelings or ()}
     models = (cluster.spec and cluster.spec.resource_models) or ()
     return [(model, counts.get(model.grade, 0)) for model in models] if counts else []
 
 
-def _by_grade(grades: Grades, requests: Quantities) -> Answer | None:
+def _by_grade(grades: _Grades, requests: Quantities) -> Answer | None:
     """None if the models cannot say."""
     modelled = [name for name in requests if any(name in model.least for model, _ in grades)]
     lowest = 0

@@ -1,6 +1,7 @@
 """What every node has and who is on it, kept up to date one change at a time."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -13,8 +14,13 @@ from plimsoll.model.resource_quota import Charge
 Key = tuple[str, str]  # namespace and name
 
 # Far beyond any machine, and low enough that sums over nodes stay within 64 bits.
-MOST_UNITS = 2**62
-MOST_SLOTS = 2**31
+_MOST_UNITS = 2**62
+_MOST_SLOTS = 2**31
+
+
+def capped(requests: Iterable[tuple[str, int]]) -> dict[str, int]:
+    """Safe to compare with `Ledger.free`. A request that is cut here still fits on no node."""
+    return {name: min(amount, _MOST_UNITS) for name, amount in requests}
 
 
 class Ledger:
@@ -89,7 +95,6 @@ class Ledger:
 
     def _left(self, node: Node, resource: str) -> int:
         allocatable = node.status.allocatable.get(resource)
-        left = (units(resource, allocatable) if allocatable else 0) - self.used(node.metadata.name).get(
-            resource, 0
-        )
-        return max(min(left, MOST_SLOTS if resource == "pods" else MOST_UNITS - 1), -MOST_UNITS)
+        total = units(resource, allocatable) if allocatable else 0
+        left = total - self.used(node.metadata.name).get(resource, 0)
+        return max(min(left, _MOST_SLOTS if resource == "pods" else _MOST_UNITS - 1), -_MOST_UNITS)

@@ -14,7 +14,7 @@ from plimsoll.model.selectors import Requirement
 Mask = NDArray[np.bool_]
 Counts = NDArray[np.int64]
 
-CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+_CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
 
 class Column(NamedTuple):
@@ -55,9 +55,8 @@ class NodeTable:
         for key, value in spec.node_selector.items():
             mask &= _meets(self.label(key), Requirement(key, "In", (value,)))
         if (required := spec.affinity.node_affinity.required) is not None:
-            mask &= np.any(
-                [np.zeros(len(self), bool), *map(self._in_term, required.node_selector_terms)], axis=0
-            )
+            terms = map(self._in_term, required.node_selector_terms)
+            mask &= reduce(np.logical_or, terms, np.zeros(len(self), bool))
         return mask
 
     def _in_term(self, term: NodeSelectorTerm) -> Mask:
@@ -71,7 +70,7 @@ class NodeTable:
 
     def open_to(self, tolerations: Sequence[Toleration]) -> Mask:
         """Not cordoned, as far as these tolerations go."""
-        return ~self._cordoned if untolerated([CORDON], tolerations) else np.ones(len(self), bool)
+        return ~self._cordoned if untolerated([_CORDON], tolerations) else np.ones(len(self), bool)
 
 
 def all_of(masks: Sequence[Mask]) -> Mask:

@@ -8,11 +8,11 @@ import numpy as np
 
 from plimsoll.capacity.board import Board
 from plimsoll.capacity.first_fit import Need, whole_sets
-from plimsoll.capacity.nodes import Counts, Mask
-from plimsoll.capacity.rules import Attraction, Repulsion, Spread
+from plimsoll.capacity.nodes import Counts, Mask, all_of
+from plimsoll.capacity.rules import Attraction, Repulsion, Rule, Spread
 
 # More than the pods that Kubernetes supports in one cluster.
-MOST_PLACED_SINGLY = 200_000
+_MOST_PLACED_SINGLY = 200_000
 
 
 class Packing(NamedTuple):
@@ -25,33 +25,12 @@ class Packing(NamedTuple):
 
 def pack_replicas(board: Board, most: int) -> Packing:
     """Up to `most` of the board's only component."""
-    room, is_exact = board.room(0), True
-    binding: dict[tuple[type, str], Repulsion | Spread] = {}
-    for rule in board.rules[0]:
-        is_fed = 0 in rule.tallies[0].fed_by
-        if isinstance(rule, Spread) and is_fed:
-            room *= rule.tallies[0].domains >= 0
-            binding[Spread, rule.detail] = rule
-        else:
-            room *= rule.allows()
-    for rule in board.rules[0]:
-        if isinstance(rule, Attraction) and rule.is_open and (starts := board.open_nodes(0)).any():
-            # The rest must join the first replica, wherever that goes.
-            first = _emptiest(board, starts)
-            beside = np.all([each.domains == each.domains[first] for each in rule.tallies], axis=0)
-            is_exact = bool(beside[starts].all())
-            room *= beside
-    for rule in board.rules[0]:
-        if isinstance(rule, Repulsion) and 0 in rule.tallies[0].fed_by:
-            domains = rule.tallies[0].domains
-            room = np.where(domains >= 0, np.minimum(room, 1), room)
-            if np.bincount(domains[(domains >= 0) & (room > 0)]).max(initial=0) > 1:
-                binding[Repulsion, rule.detail] = rule
-
+    room, is_exact = _beside_the_first(board, _room_at_first(board))
+    room, binding = _binding_rules(board, room)
     if len(binding) > 1:
         placed = _place_singly(board, most)
         return Packing(int(placed.sum()), [placed], is_exact=not placed.any())
-    for rule in binding.values():
+    for rule in binding:
         room = _within(room, rule)
     if binding and room.sum() > most and is_exact:
         # Any part of the full placement might break the rule, but the count is not in doubt.
@@ -59,6 +38,44 @@ def pack_replicas(board: Board, most: int) -> Packing:
     placed = _evenly(room, most)
     board.place(0, np.arange(len(placed)), placed)
     return Packing(int(placed.sum()), [placed], is_exact)
+
+
+def _counts_replicas(rule: Rule) -> bool:
+    """Whether each new replica changes what the rule allows."""
+    return 0 in rule.tallies[0].fed_by
+
+
+def _room_at_first(board: Board) -> Counts:
+    """Without the nodes that a rule has closed for good. A spread may open one again as the others fill."""
+    room = board.room(0)
+    for rule in board.rules[0]:
+        may_reopen = isinstance(rule, Spread) and _counts_replicas(rule)
+        room *= rule.tallies[0].domains >= 0 if may_reopen else rule.allows()
+    return room
+
+
+def _beside_the_first(board: Board, room: Counts) -> tuple[Counts, bool]:
+    """Replicas that attract each other must join the first. False if that could start elsewhere too."""
+    for rule in board.rules[0]:
+        if isinstance(rule, Attraction) and rule.is_open and (starts := board.open_nodes(0)).any():
+            first = _emptiest(board, starts)
+            beside = all_of([each.domains == each.domains[first] for each in rule.tallies])
+            return room * beside, bool(beside[starts].all())
+    return room, True
+
+
+def _binding_rules(board: Board, room: Counts) -> tuple[Counts, list[Repulsion | Spread]]:
+    """The rules by which replicas on one node take room from another, and the room within each node."""
+    binding: dict[tuple[type, str], Repulsion | Spread] = {}
+    for rule in filter(_counts_replicas, board.rules[0]):
+        if isinstance(rule, Spread):
+            binding[Spread, rule.detail] = rule
+        elif isinstance(rule, Repulsion):
+            domains = rule.tallies[0].domains
+            room = np.where(domains >= 0, np.minimum(room, 1), room)
+            if np.bincount(domains[(domains >= 0) & (room > 0)]).max(initial=0) > 1:
+                binding[Repulsion, rule.detail] = rule
+    return room, list(binding.values())
 
 
 def _within(room: Counts, rule: Repulsion | Spread) -> Counts:
@@ -95,7 +112,7 @@ def _emptiest(board: Board, among: Mask) -> int:
 
 def _place_singly(board: Board, most: int) -> Counts:
     placed, room = np.zeros(len(board.table), np.int64), board.room(0)
-    for _ in range(min(most, MOST_PLACED_SINGLY)):
+    for _ in range(min(most, _MOST_PLACED_SINGLY)):
         choice = room - placed
         for rule in board.rules[0]:
             choice *= rule.allows()
@@ -141,7 +158,8 @@ def _by_node(board: Board, counts: dict[int, int]) -> Counts:
 def _place_sets_singly(board: Board, most: int, order: Sequence[int]) -> Packing:
     placed = [np.zeros(len(board.table), np.int64) for _ in board.components]
     size = sum(each.replicas for each in board.components)
-    for done in range(most := min(most, MOST_PLACED_SINGLY // size)):
+    most = min(most, _MOST_PLACED_SINGLY // size)
+    for done in range(most):
         taken, stuck = _place_one_set(board, order)
         if stuck is not None:
             return Packing(done, placed, is_exact=False, stuck=stuck)

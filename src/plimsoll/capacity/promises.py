@@ -27,6 +27,7 @@ def available(
     board = Board(ledger, [*wanted, *promised])
     for index, component in enumerate(promised, len(wanted)):
         room = board.room(index)
+        # Each node in turn takes what the earlier ones had no room for.
         placed = np.clip(component.replicas - (room.cumsum() - room), 0, room)
         board.place(index, nodes := np.flatnonzero(placed), placed[nodes])
 
@@ -38,14 +39,15 @@ def available(
     return whole_sets({name: free.tolist() for name, free in board.free.items()}, needs, most).sets
 
 
+def _is_bare(key: str) -> bool:
+    return "/" in key and not key.startswith(("requests.", "limits.", "count/"))
+
+
 def _as_karmada_reads(quota: ResourceQuota) -> ResourceQuota:
     """Karmada takes an extended resource's bare name for a quota on its requests."""
 
     def renamed(amounts: Quantities) -> Quantities:
-        is_bare = {
-            key: "/" in key and not key.startswith(("requests.", "limits.", "count/")) for key in amounts
-        }
-        return {f"requests.{key}" if is_bare[key] else key: amount for key, amount in amounts.items()}
+        return {f"requests.{key}" if _is_bare(key) else key: amount for key, amount in amounts.items()}
 
     status = ResourceQuota.Status(used=renamed(quota.status.used))
     return structs.replace(quota, spec=structs.replace(quota.spec, hard=renamed(quota.hard)), status=status)

@@ -1,6 +1,7 @@
 """The ways to count replicas, and the reasons why no more fit."""
 
 from enum import StrEnum
+from typing import NamedTuple
 
 
 class Method(StrEnum):
@@ -29,6 +30,13 @@ class Reason(StrEnum):
     UNKNOWN_CLASS = "UnknownClass"
     NODE_GRADES = "NodeGrades"
     NO_SUMMARY = "NoSummary"
+
+
+class Stop(NamedTuple):
+    """Why a node, or admission, takes no more."""
+
+    reason: Reason
+    detail: str = ""  # the resource, taint, port or topology key; or admission's whole message
 
 
 _SHORTAGES = {

@@ -1,7 +1,7 @@
 """A cluster's totals and grades, as Karmada would record them in its `Cluster`."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from plimsoll.capacity.karmada import (
     DEFAULT_MODELS,
@@ -9,44 +9,44 @@ from plimsoll.capacity.karmada import (
     ClusterStatus,
     GradeCount,
     MemberCluster,
-    ResourceModel,
     ResourceSummary,
 )
 from plimsoll.capacity.ledger import Ledger
-from plimsoll.model.objects import Node, Quantities
+from plimsoll.model.objects import Quantities
 from plimsoll.model.pods import units
 from plimsoll.model.quantity import Quantity
 
 
-def summarise(ledger: Ledger, models: Sequence[ResourceModel] = DEFAULT_MODELS) -> MemberCluster:
+def summarise(ledger: Ledger) -> MemberCluster:
     """Every node counts, whether or not anything may be scheduled on it."""
     allocatable: Counter[str] = Counter()
     allocated: Counter[str] = Counter()
     grades: Counter[int | None] = Counter()
     for node in ledger.table.nodes:
-        allocatable.update({name: units(name, amount) for name, amount in node.status.allocatable.items()})
-        grades[_grade(node, ledger.used(node.metadata.name), models)] += 1
+        size = {name: units(name, amount) for name, amount in node.status.allocatable.items()}
+        allocatable.update(size)
+        grades[_grade(size, ledger.used(node.metadata.name))] += 1
     for name in {tenant.node for tenant in ledger.tenants.values()} - {""}:
         allocated.update(ledger.used(name))
     summary = ResourceSummary(
         _quantities(allocatable),
         _quantities(+allocated),
         _quantities(+Counter(ledger.used(""))),
-        tuple(GradeCount(model.grade, grades[model.grade]) for model in models),
+        tuple(GradeCount(model.grade, grades[model.grade]) for model in DEFAULT_MODELS),
     )
-    return MemberCluster(ClusterSpec(tuple(models)), ClusterStatus(summary))
+    return MemberCluster(ClusterSpec(DEFAULT_MODELS), ClusterStatus(summary))
 
 
-def _grade(node: Node, used: Mapping[str, int], models: Sequence[ResourceModel]) -> int | None:
+def _grade(size: Mapping[str, int], used: Mapping[str, int]) -> int | None:
     """The highest in which all that is free reaches the minimum. None for a node that is full or overfull."""
-    free = Counter({name: units(name, amount) for name, amount in node.status.allocatable.items()})
+    free = Counter(size)
     free.subtract(used)
     if free["pods"] <= 0:
         return None
-    fitting = (
-        m.grade for m in reversed(models) if all(free[n] >= units(n, least) for n, least in m.least.items())
-    )
-    return next(fitting, None)
+    for model in reversed(DEFAULT_MODELS):
+        if all(free[name] >= units(name, least) for name, least in model.least.items()):
+            return model.grade
+    return None
 
 
 def _quantities(amounts: Mapping[str, int]) -> Quantities:

@@ -42,15 +42,20 @@ def unschedulable_replicas(
     def is_current(pod: Pod) -> bool:
         owner = pod.metadata.controller
         parent = replica_sets.get((namespace, owner.name)) if owner and owner.kind == "ReplicaSet" else None
-        top = parent and parent.digest == deployment.digest and parent.metadata.controller
-        return bool(top and (top.kind, top.name) == ("Deployment", deployment.metadata.name))
+        if parent is None or parent.digest != deployment.digest:
+            return False
+        top = parent.metadata.controller
+        return top is not None and (top.kind, top.name) == ("Deployment", deployment.metadata.name)
 
     return sum(
-        any(
-            (each.type, each.status, each.reason) == ("PodScheduled", "False", "Unschedulable")
-            and (each.last_transition_time is None or each.last_transition_time.timestamp() < before)
-            for each in pod.status.conditions
-        )
+        pod.metadata.namespace == namespace and is_current(pod) and _was_unschedulable(pod, before)
         for pod in pending
-        if pod.metadata.namespace == namespace and is_current(pod)
+    )
+
+
+def _was_unschedulable(pod: Pod, before: float) -> bool:
+    return any(
+        (each.type, each.status, each.reason) == ("PodScheduled", "False", "Unschedulable")
+        and (each.last_transition_time is None or each.last_transition_time.timestamp() < before)
+        for each in pod.status.conditions
     )
