@@ -7,7 +7,7 @@ import json
 import pytest
 import yaml
 
-from plimsoll.collect.objects import EVERY_KIND
+from plimsoll.collect.objects import EVERY_KIND, KINDS, POLICY_KINDS
 from plimsoll.collect.slips import misspellings
 from tests.lab.manifests import (
     autoscaler,
@@ -208,6 +208,44 @@ def test_more_replicas_share_the_revision_of_those_that_run(fit):
     assert fit([app(affinity=pod_terms("podAntiAffinity", by_revision))], [*nodes(3), there])["replicas"] == 2
 
 
+@pytest.mark.parametrize("label", ["job-name", "batch.kubernetes.io/job-name"])
+def test_a_jobs_pods_repel_each_other_by_the_labels_that_the_api_server_adds(fit, label):
+    job = app(kind="Job", affinity=pod_terms("podAntiAffinity", term(HOST, **{label: "web"})))
+    assert fit([job], nodes(3))["replicas"] == 3
+
+
+@pytest.mark.parametrize(
+    ("selector", "expected", "detail"),
+    [
+        pytest.param({}, 4, None, id="added"),
+        pytest.param({"pool": "kata"}, 4, None, id="the-same"),
+        pytest.param({"pool": "web"}, 0, "RuntimeClass kata needs pool=kata, not web", id="in-conflict"),
+    ],
+)
+def test_a_runtime_class_adds_its_selector_and_refuses_one_that_differs(fit, selector, expected, detail):
+    kata = resource(
+        "RuntimeClass", "kata", api_version="node.k8s.io/v1", scheduling={"nodeSelector": {"pool": "kata"}}
+    )
+    cluster = [*nodes(1, labels={"pool": "kata"}), *nodes(2, prefix="w", labels={"pool": "web"}), kata]
+    answer = fit([app(runtimeClassName="kata", nodeSelector=selector)], cluster)
+    first = answer["clusters"][0]["limitedBy"][0]
+    assert (answer["replicas"], first["reason"], first["detail"]) == (expected, "NodeSelector", detail)
+
+
+def test_a_namespace_that_is_being_deleted_is_named(fit):
+    shop = resource("Namespace", "shop", api_version="v1")
+    shop["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+    (warning,) = fit([app()], [*nodes(1), running("p", "n0"), shop])["warnings"]
+    assert "the namespace shop is being deleted" in warning
+
+
+def test_a_daemon_set_that_selects_no_node_does_not_stop_its_set(fit):
+    windows, arm = (app(name=os, kind="DaemonSet", nodeSelector={"os": os}) for os in ("windows", "arm"))
+    answer = fit([app(), windows], nodes(2))
+    assert (answer["replicas"], "windows: it selects no node" in str(answer["warnings"])) == (8, True)
+    assert fit([windows, arm], nodes(2))["replicas"] == 0
+
+
 @pytest.mark.parametrize(
     ("workload", "expected"),
     [
@@ -321,7 +359,7 @@ def test_an_invalid_manifest_names_the_file_and_field(ask, text, message):
     assert message in error
 
 
-@pytest.mark.parametrize("kind", sorted(EVERY_KIND.keys() - {"Node", "HorizontalPodAutoscaler"}))
+@pytest.mark.parametrize("kind", sorted({*KINDS, *POLICY_KINDS} - {"Node", "HorizontalPodAutoscaler"}))
 def test_no_field_that_the_api_server_knows_is_taken_for_a_slip(api, kind):
     version, _, shape = EVERY_KIND[kind]
     schemas = api.call("GET", f"/openapi/v3/{'apis' if '/' in version else 'api'}/{version}")["components"][

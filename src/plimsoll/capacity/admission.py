@@ -9,11 +9,12 @@ from plimsoll.capacity.components import Component
 from plimsoll.capacity.ledger import Ledger
 from plimsoll.capacity.reasons import Reason, Stop
 from plimsoll.model import limit_range, resource_quota
-from plimsoll.model.objects import Cluster, LimitRange, PodSpec, ResourceQuota
+from plimsoll.model.objects import Cluster, LimitRange, PodSpec, ResourceQuota, RuntimeClass
 from plimsoll.model.resource_quota import Charge, Room
 from plimsoll.model.scheduling import Effect, Toleration
 
 _REVISION_LABELS = {"Deployment": "pod-template-hash", "StatefulSet": "controller-revision-hash"}
+_JOB_NAME_LABELS = "job-name", "batch.kubernetes.io/job-name"
 
 
 def _tolerating(effect: Effect, *conditions: str) -> tuple[Toleration, ...]:
@@ -33,13 +34,18 @@ def as_admitted(component: Component, cluster: Cluster, ledger: Ledger) -> Compo
             tolerations.append(default)
     if component.is_daemon:
         tolerations += [*_FOR_EVERY_POD, *_FOR_DAEMONS, *(_FOR_DAEMONS_ON_HOST if spec.host_network else ())]
-    for runtime in cluster.runtime_classes:
-        if runtime.metadata.name == spec.runtime_class_name:
-            selector = runtime.scheduling.node_selector | spec.node_selector
-            spec = structs.replace(spec, overhead=runtime.overhead.pod_fixed, node_selector=selector)
-            tolerations += runtime.scheduling.tolerations
+    if runtime := runtime_of(spec, cluster):
+        selector = runtime.scheduling.node_selector | spec.node_selector
+        spec = structs.replace(spec, overhead=runtime.overhead.pod_fixed, node_selector=selector)
+        tolerations += runtime.scheduling.tolerations
     spec = _with_priority(structs.replace(spec, tolerations=tuple(tolerations)), cluster)
-    return replace(component, spec=spec, labels=_with_revision(component, ledger))
+    return replace(component, spec=spec, labels=_added_labels(component, ledger) | component.labels)
+
+
+def runtime_of(spec: PodSpec, cluster: Cluster) -> RuntimeClass | None:
+    return next(
+        (each for each in cluster.runtime_classes if each.metadata.name == spec.runtime_class_name), None
+    )
 
 
 def ranges_for(component: Component, cluster: Cluster) -> list[LimitRange]:
@@ -60,18 +66,20 @@ def _with_priority(spec: PodSpec, cluster: Cluster) -> PodSpec:
     )
 
 
-def _with_revision(component: Component, ledger: Ledger) -> dict[str, str]:
-    """`matchLabelKeys` may name the label of a revision. More replicas share that of those running."""
+def _added_labels(component: Component, ledger: Ledger) -> dict[str, str]:
+    """Rules may select by a Job's name, or by a revision, which more replicas share with those running."""
+    if component.ref.kind == "Job":
+        return dict.fromkeys(_JOB_NAME_LABELS, component.ref.name)
     key, wanted = _REVISION_LABELS.get(component.ref.kind), component.labels.items()
     if key is None:
-        return component.labels
+        return {}
     running = (
         tenant.labels[key]
         for (namespace, name), tenant in ledger.tenants.items()
         if namespace == component.ref.namespace and name.startswith(f"{component.ref.name}-")
         if not tenant.is_leaving and key in tenant.labels and wanted <= tenant.labels.items()
     )
-    return {key: next(running, "a new revision")} | component.labels
+    return {key: next(running, "a new revision")}
 
 
 def refusal_of(admitted: Component, cluster: Cluster) -> Stop | None:
@@ -80,6 +88,13 @@ def refusal_of(admitted: Component, cluster: Cluster) -> Stop | None:
     known = {each.metadata.name for each in cluster.priority_classes}
     if "system-node-critical" in known and spec.priority_class_name not in {"", *known}:
         return Stop(Reason.UNKNOWN_CLASS, f"there is no PriorityClass {spec.priority_class_name}")
+    if runtime := runtime_of(spec, cluster):
+        for key, value in runtime.scheduling.node_selector.items():
+            if (own := spec.node_selector[key]) != value:
+                return Stop(
+                    Reason.NODE_SELECTOR,
+                    f"RuntimeClass {runtime.metadata.name} needs {key}={value}, not {own}",
+                )
     for message in limit_range.violations(spec, ranges_for(admitted, cluster)):
         return Stop(Reason.LIMIT_RANGE, message)
     for quota in cluster.quotas:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from plimsoll.capacity.admission import ranges_for
+from plimsoll.capacity.admission import ranges_for, runtime_of
 from plimsoll.capacity.components import Component
 from plimsoll.capacity.ledger import Ledger
 from plimsoll.model.limit_range import with_defaults
@@ -21,14 +21,19 @@ def blind_spots(stated: Component, admitted: Component, cluster: Cluster, ledger
         yield "its scheduling gates are not judged: no replica is placed until they are lifted"
     if _may_preempt(admitted, ledger):
         yield "preemption is not judged: more may fit by evicting pods of lower priority"
-    if spec.runtime_class_name not in ("", *(each.metadata.name for each in cluster.runtime_classes)):
+    if spec.runtime_class_name and not runtime_of(spec, cluster):
         yield f"the RuntimeClass {spec.runtime_class_name} was not found, and admission would need it"
     if depends_on_order_of_ranges(stated, cluster):
         yield "its LimitRanges give different defaults, and the API server may take any of them"
     if admitted.units.keys() == {"pods"}:
         yield "it requests no resources, so no CPU or memory is set aside for it"
-    if cluster.namespaces and stated.ref.namespace not in {each.metadata.name for each in cluster.namespaces}:
+    home = next(
+        (each.metadata for each in cluster.namespaces if each.metadata.name == stated.ref.namespace), None
+    )
+    if cluster.namespaces and home is None:
         yield f"there is no namespace {stated.ref.namespace} yet, so no LimitRange or quota applies"
+    if home and home.deletion_timestamp:
+        yield f"the namespace {home.name} is being deleted, and admits no pod until it is made again"
     terms = spec.affinity.pod_affinity.required + spec.affinity.pod_anti_affinity.required
     if not cluster.namespaces and any(term.namespace_selector for term in terms):
         yield "no Namespace objects were read, so a namespaceSelector matches by name only"

@@ -28,7 +28,7 @@ def fit_on_nodes(stated: Sequence[Component], cluster: Cluster, ledger: Ledger) 
     """As admission and kube-scheduler would. `cluster` gives the policies, and `ledger` nodes and pods."""
     is_set = len(stated) > 1
     components = [as_admitted(each, cluster, ledger) for each in stated]
-    components = [_as_member(each, ledger) if is_set else replace(each, replicas=1) for each in components]
+    components = _as_set(components, ledger) if is_set else [replace(components[0], replicas=1)]
     most, refusal = _admitted_count(components, cluster, ledger)
     board, packing = _pack(components, cluster, ledger, most)
     if packing.fitted < most:
@@ -45,6 +45,7 @@ def fit_on_nodes(stated: Sequence[Component], cluster: Cluster, ledger: Ledger) 
         for own, admitted in zip(stated, components, strict=True)
         for spot in blind_spots(own, admitted, cluster, ledger)
     ]
+    warnings += [f"{each}: it selects no node" for each in components if each.is_daemon and not each.replicas]
     if not is_set and components[0].is_daemon and (short := int(board.eligible[0].sum()) - packing.fitted):
         warnings.append(f"{components[0]}: {counted(short, 'node')} that should run it would not")
     return Fit(
@@ -98,11 +99,16 @@ def _pack(components: list[Component], cluster: Cluster, ledger: Ledger, most: i
     return max(map(attempt, orders), key=lambda each: each[1].fitted)
 
 
-def _as_member(component: Component, ledger: Ledger) -> Component:
-    """In a set, a DaemonSet has a replica for each node that it selects."""
-    if not component.is_daemon:
-        return component
-    return replace(component, replicas=max(int(eligible_nodes(ledger.table, component.spec).sum()), 1))
+def _as_set(components: Sequence[Component], ledger: Ledger) -> list[Component]:
+    """A DaemonSet has a replica for each node that it selects, which may be none."""
+    members = [
+        replace(each, replicas=int(eligible_nodes(ledger.table, each.spec).sum())) if each.is_daemon else each
+        for each in components
+    ]
+    if any(each.replicas for each in members):
+        return members
+    # An empty set would fit without end. With a pod to place, each DaemonSet shows why no node takes it.
+    return [replace(each, replicas=int(each.is_daemon)) for each in members]
 
 
 def _admitted_count(
