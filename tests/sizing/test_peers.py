@@ -28,22 +28,21 @@ def vpa_answers(all_series):
             for resource, (field, scale) in FIELDS.items():
                 values = np.resize(event[field], len(times)) / scale
                 recommender.add(resource, Samples(np.full(len(times), stream), times, values))
-    estimates = {resource: recommender.estimate(resource) for resource in Resource}
+    targets = {resource: recommender.targets(resource) for resource in Resource}
     return {
-        name: {
-            bound: {field: round(estimates[r][index][row] * scale) for r, (field, scale) in FIELDS.items()}
-            for index, bound in enumerate(("target", "lowerBound", "upperBound"))
-        }
+        name: {field: round(targets[resource][row] * scale) for resource, (field, scale) in FIELDS.items()}
         for row, name in enumerate(names)
     }
+
+
+def recorded_targets(case):
+    return {name: each["target"] for name, each in case.get("expectedLater", case["expected"]).items()}
 
 
 def test_vpa_matches_what_its_own_code_answered_but_for_two_quirks(shared):
     lines = (shared / "data/rightsizing/vpa-recommender.jsonl").read_text().splitlines()
     cases = [json.loads(line) for line in lines]
-    differing = [
-        c["case"] for c in cases if vpa_answers(c["series"]) != c.get("expectedLater", c["expected"])
-    ]
+    differing = [c["case"] for c in cases if vpa_answers(c["series"]) != recorded_targets(c)]
     assert differing == [case["case"] for case in cases if case.get("quirk")]
 
 
@@ -62,18 +61,17 @@ def vpa_answer(*events):
 
 
 def test_vpa_on_a_day_of_500m():
-    answer = vpa_answer(run(NOW, 1441))
-    assert [bound["cpuMillicores"] for bound in answer.values()] == [587, 585, 1174]
+    assert vpa_answer(run(NOW, 1441))["cpuMillicores"] == 587
 
 
 def test_vpa_keeps_the_peak_of_a_day_that_opens_at_zero():
-    assert vpa_answer(run(NOW, 600, memory=[0, 2 * GIB]))["target"]["memoryBytes"] > 2 * GIB
+    assert vpa_answer(run(NOW, 600, memory=[0, 2 * GIB]))["memoryBytes"] > 2 * GIB
 
 
 def test_vpa_counts_a_real_peak_below_the_bumped_sample_towards_the_next_kill():
     kill = {"oomTime": NOW + HOUR, "requestBytes": GIB}
     events = run(NOW, 10), kill, run(NOW + HOUR, 10, memory=1.15 * GIB), kill | {"oomTime": NOW + 2 * HOUR}
-    assert vpa_answer(*events)["target"]["memoryBytes"] > 1.15 * GIB * 1.2 * 1.15
+    assert vpa_answer(*events)["memoryBytes"] > 1.15 * GIB * 1.2 * 1.15
 
 
 def series(resource, values, times):

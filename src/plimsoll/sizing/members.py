@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from plimsoll.model.objects import Container
 from plimsoll.model.units import Resource
-from plimsoll.model.usage import ContainerHistory, ContainerId, History, Series
+from plimsoll.model.usage import ContainerHistory, ContainerId, History, OomKill, Series
 from plimsoll.model.workloads import Workload
 from plimsoll.sizing.advice import Size
 
@@ -23,6 +23,10 @@ class Member:
         if not pods:
             return None
         return min(int(each.times[0]) for each in pods), max(int(each.times[-1]) for each in pods)
+
+    def kills(self, resource: Resource) -> tuple[OomKill, ...]:
+        """Those that say something about this resource."""
+        return tuple(self.past.kills) if resource is Resource.MEMORY else ()
 
     def __str__(self) -> str:
         return f"{self.workload.ref}/{self.name}".removesuffix("/")

@@ -1,5 +1,6 @@
 """Each strategy walked over history: its requests at given times, from only the samples before each."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -38,8 +39,7 @@ def walk_vpa(
     members: Sequence[Member], resource: Resource, times: Sequence[int], limit_ratios: Floats | None = None
 ) -> Iterator[Floats]:
     """Given its limits as multiples of its requests, a sample above one counts as an OOM kill."""
-    kills = [(row, kill) for row, each in enumerate(members) for kill in each.past.kills]
-    kills = kills if resource is Resource.MEMORY else []
+    kills = [(row, kill) for row, each in enumerate(members) for kill in each.kills(resource)]
     sampled = [(row, pod) for row, each in enumerate(members) for pod in each.past.usage[resource]]
     names = dict.fromkeys([*sampled, *((row, kill.pod) for row, kill in kills)])
     streams = {name: number for number, name in enumerate(names)}
@@ -59,7 +59,7 @@ def walk_vpa(
             batch = replace(batch, values=np.maximum(batch.values, np.where(is_kill, vpa.bumped(limit), 0)))
         recommender.add(resource, batch)
         if now in decisions:
-            targets = recommender.estimate(resource).target
+            targets = recommender.targets(resource)
             yield targets
             limits = limits if limit_ratios is None else targets * limit_ratios
         for stream, request in ooms.get(now, ()):
@@ -79,5 +79,5 @@ def walk_krr(members: Sequence[Member], resource: Resource, times: Sequence[int]
 def _with_run_up(members: Sequence[Member], resource: Resource, times: Sequence[int]) -> list[int]:
     """`times`, after whole days that reach back to the first sample."""
     first = min((span[0] for member in members if (span := member.span(resource))), default=times[0])
-    days = max(-(-min(times[0] - first, _LONGEST_RUN_UP) // DAY), 1)
+    days = max(math.ceil(min(times[0] - first, _LONGEST_RUN_UP) / DAY), 1)
     return [*range(times[0] - days * DAY, times[0], DAY), *times]

@@ -1,15 +1,15 @@
-"""A reimplementation of the Vertical Pod Autoscaler's recommender, at its default settings.
+"""A reimplementation of the Vertical Pod Autoscaler's target, at its default settings.
 
 Two of its faults are left out: it loses the peak of a day whose first reading is zero, and after an OOM kill
 it ignores real peaks below the bumped sample. Here every reading counts towards the peak.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from plimsoll.model.units import DAY, MIB, MINUTE, Resource
+from plimsoll.model.units import DAY, MIB, Resource
 from plimsoll.sizing.samples import Floats, Integers, Samples
 
 HALF_LIFE = DAY
@@ -27,14 +27,6 @@ _BUCKET_STARTS = {
 _NEVER = -1
 
 
-class Estimate(NamedTuple):
-    """Cores or bytes for each container, and NaN for one that has no samples."""
-
-    target: Floats
-    lower_bound: Floats
-    upper_bound: Floats
-
-
 class Recommender:
     """A stream is one container of one pod. The `rows` of samples name streams.
 
@@ -47,9 +39,6 @@ class Recommender:
         streams, containers = len(containers_of_streams), len(pods_of_containers)
         self._histograms = {resource: _Histograms(resource, containers) for resource in Resource}
         self._latest = {resource: np.full(streams, _NEVER) for resource in Resource}
-        self._first_cpu = np.full(containers, np.iinfo(np.int64).max)
-        self._last_cpu = np.full(containers, _NEVER)
-        self._cpu_count = np.zeros(containers, np.int64)
         # Each stream's open day. Only closed ones are in the histograms.
         self._day_end = np.full(streams, _NEVER)
         self._peak = np.zeros(streams)
@@ -59,12 +48,8 @@ class Recommender:
         streams, times, values = self._accepted(resource, samples)
         if resource is Resource.MEMORY:
             self._add_memory(streams, times, values)
-            return
-        containers = self._container[streams]
-        self._histograms[resource].add(containers, times, values)
-        np.minimum.at(self._first_cpu, containers, times)
-        np.maximum.at(self._last_cpu, containers, times)
-        np.add.at(self._cpu_count, containers, 1)
+        else:
+            self._histograms[resource].add(self._container[streams], times, values)
 
     def add_oom(self, stream: int, time: int, request: float) -> None:
         if time < self._latest[Resource.MEMORY][stream] - DAY:
@@ -73,21 +58,15 @@ class Recommender:
         self._add_memory(np.array([stream]), np.array([max(time, self._day_end[stream] - DAY)]), np.zeros(1))
         self._bumped[stream] = max(self._bumped[stream], needed)
 
-    def estimate(self, resource: Resource) -> Estimate:
+    def targets(self, resource: Resource) -> Floats:
+        """Cores or bytes for each container, and NaN for one that has no samples."""
         histograms = self._histograms[resource]
         if resource is Resource.MEMORY:
             histograms = histograms.copy()
             self._close_days(histograms, np.flatnonzero(self._day_end != _NEVER))
-        target, lower, upper = map(histograms.percentile, (TARGET_PERCENTILE, 0.5, 0.95))
-        days = np.maximum(self._last_cpu - np.minimum(self._first_cpu, self._last_cpu), 0) / DAY
-        with np.errstate(divide="ignore"):
-            doubt = 1 / np.minimum(days, self._cpu_count * MINUTE / DAY)
-        sharing = np.maximum(np.bincount(self._pod, ~np.isnan(target))[self._pod], 1).astype(np.int64)
-        return Estimate(
-            _finish(resource, target, 1, sharing),
-            _finish(resource, lower, (1 + 0.001 * doubt) ** -2, sharing),
-            _finish(resource, upper, 1 + doubt, sharing),
-        )
+        percentile = histograms.percentile(TARGET_PERCENTILE)
+        sharing = np.maximum(np.bincount(self._pod, ~np.isnan(percentile))[self._pod], 1).astype(np.int64)
+        return _with_margin(resource, percentile, sharing)
 
     def _accepted(self, resource: Resource, samples: Samples) -> tuple[Integers, Integers, Floats]:
         """By stream, without those that are negative or late. CPU may not repeat a time either."""
@@ -155,7 +134,7 @@ def bumped(memory: NDArray[Any]) -> Floats:
 
 def target_for(resource: Resource, percentile: Floats) -> Floats:
     """The target of a pod's only container, given the exact percentile of its usage."""
-    return _finish(resource, _bucket_end(resource, _bucket(resource, percentile)), 1, 1)
+    return _with_margin(resource, _bucket_end(resource, _bucket(resource, percentile)), 1)
 
 
 def _bucket(resource: Resource, amounts: Floats) -> Integers:
@@ -166,7 +145,8 @@ def _bucket_end(resource: Resource, buckets: Integers) -> Floats:
     return np.asarray(_BUCKET_STARTS[resource][np.minimum(buckets + 1, _BUCKETS - 1)])
 
 
-def _finish(resource: Resource, percentile: Floats, factor: Floats | int, sharing: Integers | int) -> Floats:
+def _with_margin(resource: Resource, percentile: Floats, sharing: Integers | int) -> Floats:
+    """`sharing` containers split a pod's minimum between them."""
     units = np.floor(percentile * _UNITS[resource])
-    units = np.minimum(np.floor((units + np.floor(units * _MARGIN)) * factor), _MOST_UNITS)
+    units = np.minimum(units + np.floor(units * _MARGIN), _MOST_UNITS)
     return np.asarray(np.maximum(units, np.floor(_POD_MINIMUM[resource] * (1 / sharing))) / _UNITS[resource])
