@@ -75,6 +75,16 @@ def test_an_hpa_that_advice_would_wake_is_named():
     assert "starts scaling at 80%" in notes(advice)["HPAInactive"]
 
 
+def test_an_hpa_on_a_container_that_is_not_there_is_not_blamed_on_requests():
+    deployment = web(container("app", FULL))
+    advice = advice_for([deployment, autoscaler(deployment, utilisation("cpu", 50, "old"))], {"app": LIGHT})
+    assert targets(advice) == []
+    assert (
+        notes(advice)["HPAInactive"]
+        == "HPA web cannot scale on the container old, which its pods do not have"
+    )
+
+
 def test_pod_level_requests_are_what_is_reserved_and_what_an_hpa_divides_by():
     deployment = web(container("app", FULL), resources={"requests": {"cpu": "2", "memory": "2Gi"}})
     advice = advice_for([deployment, autoscaler(deployment)], {"app": LIGHT})
@@ -130,4 +140,4 @@ def test_a_cpu_limit_lowered_beneath_the_peak_is_named(peak, warned):
 def test_pods_that_something_else_has_resized_are_named():
     stated = controller("StatefulSet", "db", pod_spec(container("app", FULL)))
     pods = [pod(f"db-{cpu}", pod_spec(container("app", FULL | {"cpu": cpu})), owner=stated) for cpu in (1, 2)]
-    assert notes(advice_for([stated, *pods], {}))["PodsDiffer"].startswith("1 of")
+    assert notes(advice_for([stated, *pods], {}))["PodsDiffer"].endswith("1 running pod")

@@ -39,6 +39,7 @@ def parse_claim(typed: str | float) -> int:
 
 def provision(key: str, nodes: Iterable[Amounts], claim: int, multiplier: Fraction | None) -> Provision:
     resource = on_node(key)
+    # In thousandths: what a multiplier gives is rounded down to a millicore, or to a whole byte or device.
     step = 1 if resource == "cpu" or multiplier is None else 1000
     times = 1 if multiplier is None else multiplier
     sizes = Counter(node.get(resource, 0) for node in nodes).items()

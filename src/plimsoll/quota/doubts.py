@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from plimsoll.model.units import abridged, counted, show_time
 from plimsoll.quota.amounts import listed, on_node, quantity, quota_key
 from plimsoll.quota.estate import SUBNAMESPACE, Estate, named
+from plimsoll.quota.holds import Hold
 from plimsoll.quota.outlook import Finding, GroupOutlook, Outlook, Reason
 
 
@@ -28,20 +29,26 @@ def doubts(outlook: Outlook, estate: Estate) -> Iterator[Finding]:
 
 
 def _use(group: GroupOutlook, ttl: int) -> Iterator[Finding]:
-    for key, level in group.wanted.items():
+    for key, due in group.wanted.items():
         used = group.used.get(key, 0)
         in_use = f"below the {quantity(key, used)} in use"
-        if level < used:
-            yield Finding(Reason.BELOW_USE, f"{named(group.quota)} is due {listed({key: level})}, {in_use}")
-            continue
-        # From the bottom up, the first hold that the use reaches into is the last that covers it.
-        level = group.provisions[key].capacity
-        for hold in reversed(group.holds if level < used else []):
-            if level + hold.amounts.get(key, 0) >= used:
-                falls = f"falls to {listed({key: level})} at {show_time(hold.since + ttl)}"
-                yield Finding(Reason.WILL_FALL_BELOW_USE, f"{named(group.quota)} {falls}, {in_use}")
-                break
-            level += hold.amounts.get(key, 0)
+        if due < used:
+            yield Finding(Reason.BELOW_USE, f"{named(group.quota)} is due {listed({key: due})}, {in_use}")
+        elif fall := _first_fall_below(used, key, group):
+            level, hold = fall
+            falls = f"falls to {listed({key: level})} at {show_time(hold.since + ttl)}"
+            yield Finding(Reason.WILL_FALL_BELOW_USE, f"{named(group.quota)} {falls}, {in_use}")
+
+
+def _first_fall_below(used: int, key: str, group: GroupOutlook) -> tuple[int, Hold] | None:
+    """The hold whose end takes the quota below `used`, and the level then. The newest hold lies lowest."""
+    level = group.provisions[key].capacity
+    for hold in reversed(group.holds):
+        above = level + hold.amounts.get(key, 0)
+        if level < used <= above:
+            return level, hold
+        level = above
+    return None
 
 
 def _names(outlook: Outlook, estate: Estate) -> Iterator[Finding]:
@@ -80,7 +87,7 @@ def _of_group(group: GroupOutlook) -> Iterator[Finding]:
     for key, each in group.provisions.items():
         if each.allocatable and each.claim and not each.capacity:
             claim = f"the claim of {listed({key: each.claim})} from each node"
-            yield Finding(Reason.CLAIM_TAKES_ALL, f"{claim} leaves {group.label} none: is its unit right?")
+            yield Finding(Reason.CLAIM_TAKES_ALL, f"{claim} leaves {group.label} none: is the unit right?")
     for key, amount in group.wanted.items():
         twin = f"requests.{key}" if key == on_node(key) else on_node(key)
         if quota_key(twin) == twin and twin not in group.wanted and present.get(twin, amount) < amount:

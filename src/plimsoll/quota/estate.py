@@ -38,7 +38,7 @@ def quota_of(config: NodeQuotaConfig, root: str, group: Group) -> Ref:
     return Ref(group.name, CORE_QUOTA, config.plain_quota)
 
 
-def claims_of(config: NodeQuotaConfig) -> Counter[Ref]:
+def _claims_of(config: NodeQuotaConfig) -> Counter[Ref]:
     """How many times it claims each quota. A root that is listed twice is one root."""
     roots = [each for each in config.spec.subnamespaces_roots if each.secondary_roots]
     claims = Counter(quota_of(config, r.root_namespace, group) for r in roots for group in r.secondary_roots)
@@ -63,7 +63,7 @@ class Estate:
 
     def set_config(self, key: tuple[str, str], config: NodeQuotaConfig | None) -> None:
         if config:
-            self.configs[key], self.claims[key] = config, claims_of(config)
+            self.configs[key], self.claims[key] = config, _claims_of(config)
         elif self.configs.pop(key, None):
             del self.claims[key]
 
@@ -90,7 +90,7 @@ class Estate:
 
     def contested(self, config: NodeQuotaConfig) -> dict[Ref, str]:
         """Each of its quotas that is claimed more than once, with a message."""
-        own = claims_of(config)
+        own = _claims_of(config)
         found = {ref: f"{named(ref)} is claimed by {n} groups" for ref, n in own.items() if n > 1}
         for key in sorted(self.claims.keys() - {config.key}):
             for ref in sorted(own.keys() & self.claims[key].keys()):

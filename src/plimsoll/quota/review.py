@@ -24,7 +24,8 @@ def review(config: NodeQuotaConfig, estate: Estate, now: float) -> Outlook:
     if invalid := "; ".join(config_faults(config)):
         return Outlook(config, now, problem=Finding(Reason.INVALID, invalid))
     outlook = Outlook(config, now, (config.spec.reserved_hours_to_live or 0) * HOUR)
-    contested, stored, placed = estate.contested(config), _stored_holds(config, now), [*placed_groups(config)]
+    contested, stored = estate.contested(config), _stored_holds(config, now)
+    placed, is_plain = list(placed_groups(config)), config.plain_quota is not None
     by_root = defaultdict(list)
     for place, root, spec in placed:
         group = _as_found(config, root, spec, estate, stored.get(f"{root}/{spec.name}") or stored[spec.name])
@@ -32,13 +33,15 @@ def review(config: NodeQuotaConfig, estate: Estate, now: float) -> Outlook:
             group.problem = Finding(Reason.INVALID, invalid)
         else:
             _add_up(group, config, estate)
-            may_create = config.plain_quota is not None
-            group.problem = _overflow(group, place) or _obstacle(group.quota, estate, contested, may_create)
+            group.problem = _overflow(group, place) or _obstacle(
+                group.quota, estate, contested, may_create=is_plain
+            )
         if not group.problem:
             _decide(group, outlook.ttl, now, max(_MOST_HOLDS // len(placed), _LEAST_FOR_A_GROUP))
         outlook.groups.append(group)
-        by_root[own_quota(root)].append(group)
-    for ref, groups in by_root.items() if config.plain_quota is None else ():
+        if not is_plain:
+            by_root[own_quota(root)].append(group)
+    for ref, groups in by_root.items():
         found = estate.quotas.get(ref)
         problem = _obstacle(ref, estate, contested, may_create=False)
         outlook.roots.append(RootOutlook(ref, found.hard if found else None, groups, problem))
@@ -86,7 +89,7 @@ def _overflow(group: GroupOutlook, place: str) -> Finding | None:
     return None
 
 
-def _obstacle(ref: Ref, estate: Estate, contested: dict[Ref, str], may_create: bool) -> Finding | None:
+def _obstacle(ref: Ref, estate: Estate, contested: dict[Ref, str], *, may_create: bool) -> Finding | None:
     if ref in contested:
         return Finding(Reason.CONTESTED, contested[ref])
     if found := estate.quotas.get(ref):

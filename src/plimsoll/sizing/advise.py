@@ -45,15 +45,17 @@ def advise(
     for resource in Resource:
         known = [(member, _case(member, resource, history, policies[resource])) for member in members]
         sized, calibration = with_wanted_requests(known, resource, sizing, history.end)
-        calibrations |= {resource: calibration} if calibration else {}
+        if calibration:
+            calibrations[resource] = calibration
         for member, case in zip(members, sized, strict=True):
             cases[member.workload.ref][member.name, resource] = case
-    sizes = {
-        tuple(node.status.allocatable.get(r) for r in Resource): node.status.allocatable for node in nodes
-    }
-    return Advice(
-        [_advise_workload(each, cases[each.ref], list(sizes.values())) for each in workloads], calibrations
-    )
+    node_sizes = _distinct_sizes(nodes)
+    return Advice([_advise_workload(each, cases[each.ref], node_sizes) for each in workloads], calibrations)
+
+
+def _distinct_sizes(nodes: Sequence[Node]) -> list[Quantities]:
+    sizes = (node.status.allocatable for node in nodes)
+    return list({tuple(map(size.get, Resource)): size for size in sizes}.values())
 
 
 def _advise_workload(workload: Workload, cases: _Cases, node_sizes: Sequence[Quantities]) -> WorkloadAdvice:
@@ -95,8 +97,7 @@ def _advise_workload(workload: Workload, cases: _Cases, node_sizes: Sequence[Qua
 def _case(member: Member, resource: Resource, history: History, policy: ResourcePolicy) -> Case:
     current, workload = member.sizes[resource], member.workload
     evidence, doubt = weigh(resource, member.past.usage[resource], current, workload, history)
-    kills = tuple(member.past.kills) if resource is Resource.MEMORY else ()
-    return Case(resource, current, workload.has_manifest, evidence, doubt, kills, policy)
+    return Case(resource, current, workload.has_manifest, evidence, doubt, member.kills(resource), policy)
 
 
 def _resource_advice(case: Case, proposal: Proposal | None) -> ResourceAdvice:

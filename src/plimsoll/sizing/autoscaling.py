@@ -1,5 +1,6 @@
 """Keeping an HPA's scaling point where it is. Its target is a share of requests, so it moves with them."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from plimsoll.model.objects import PodSpec
@@ -12,35 +13,41 @@ from plimsoll.sizing.rules import Case
 
 def advise_targets(workload: Workload, advised: PodSpec) -> tuple[list[TargetAdvice], list[Note]]:
     targets, notes = [], []
+    for name, resource, container, percent in _utilisation_targets(workload):
+        if container not in (None, *(each.name for each in workload.spec.long_running)):
+            message = f"HPA {name} cannot scale on the container {container}, which its pods do not have"
+            notes.append(Note(NoteCode.HPA_INACTIVE, message))
+            continue
+        before, after = (_requested(spec, resource, container) for spec in (workload.spec, advised))
+        if not before or not after:
+            starts = f"; with this advice it starts scaling at {percent}%" if after else ""
+            message = f"HPA {name} cannot work while a container has no {resource.label} request{starts}"
+            notes.append(Note(NoteCode.HPA_INACTIVE, message))
+            continue
+        target = TargetAdvice(name, resource, container, percent, max(1, round(percent * before / after)))
+        targets.append(target)
+        if target.advised != percent:
+            notes.append(_new_target(target, before))
+    return targets, notes
+
+
+def _utilisation_targets(workload: Workload) -> Iterator[tuple[str, Resource, str | None, int]]:
+    """Each with its HPA's name, resource, container and percent. Other targets do not depend on requests."""
     for autoscaler in workload.autoscalers:
-        name = autoscaler.metadata.name
         for metric in autoscaler.resource_metrics:
             percent = metric.target.average_utilization
-            if percent is None or metric.name not in tuple(Resource):
-                continue
-            resource = Resource(metric.name)
-            before, after = (
-                _requested(spec, resource, metric.container) for spec in (workload.spec, advised)
-            )
-            if not before or not after:
-                starts = f"; with this advice it starts scaling at {percent}%" if after else ""
-                message = f"HPA {name} cannot work while a container has no {resource.label} request{starts}"
-                notes.append(Note(NoteCode.HPA_INACTIVE, message))
-                continue
-            target = TargetAdvice(
-                name, resource, metric.container, percent, max(1, round(percent * before / after))
-            )
-            targets.append(target)
-            if target.advised != percent:
-                point = (
-                    f"{resource.show(before * percent / 100)} a {'container' if metric.container else 'pod'}"
-                )
-                change = f"{resource.label} target {percent}% → {target.advised}%"
-                message = f"HPA {name} needs {change} to keep scaling at {point}"
-                if target.advised > 100:
-                    message += "; that is more than it will request, so a full node may not supply it"
-                notes.append(Note(NoteCode.HPA_TARGET, message))
-    return targets, notes
+            if percent is not None and metric.name in tuple(Resource):
+                yield autoscaler.metadata.name, Resource(metric.name), metric.container, percent
+
+
+def _new_target(target: TargetAdvice, requested: float) -> Note:
+    point = target.resource.show(requested * target.current / 100)
+    change = f"{target.resource.label} target {target.current}% → {target.advised}%"
+    each = "container" if target.container else "pod"
+    message = f"HPA {target.autoscaler} needs {change} to keep scaling at {point} a {each}"
+    if target.advised > 100:
+        message += "; that is more than it will request, so a full node may not supply it"
+    return Note(NoteCode.HPA_TARGET, message)
 
 
 def _requested(spec: PodSpec, resource: Resource, container: str | None) -> float | None:

@@ -15,9 +15,9 @@ from plimsoll.sizing.samples import quantile
 
 ENOUGH_HISTORY = 7 * DAY
 # Scrapes get lost, and a week of history should not fail for a few hours of them.
-ENOUGH_COVERAGE = 0.9
-ENOUGH_DAYS_WITH_RUNS = 3
-STALE_AFTER = DAY
+_ENOUGH_COVERAGE = 0.9
+_ENOUGH_DAYS_WITH_RUNS = 3
+_STALE_AFTER = DAY
 # Even a sleeping shell uses more. Less than this is a file in the wrong unit, or a broken exporter.
 _LEAST_MEMORY = 64 * KIB
 _MOST_CORES = 1024
@@ -65,7 +65,7 @@ def weigh(
     if thin := _thinness(evidence, span, starts):
         return evidence, Doubt(Reason.THIN_HISTORY, thin)
     # A job's pauses may be long, but not longer than all that is known of it.
-    longest_silence = STALE_AFTER if starts is None else max(span, STALE_AFTER)
+    longest_silence = _STALE_AFTER if starts is None else max(span, _STALE_AFTER)
     should_be_reporting = workload.replicas > 0 or starts is not None
     if should_be_reporting and (age := history.end - evidence.last) > longest_silence:
         return evidence, Doubt(Reason.STALE_HISTORY, f"the last sample is {show_duration(age)} old")
@@ -86,8 +86,9 @@ def _is_enough_lately(times: NDArray[np.int64], run_starts: NDArray[np.int64] | 
     lately = times if run_starts is None else run_starts
     lately = lately[lately > end - WINDOW]
     if run_starts is not None:
-        return len(set((lately // DAY).tolist())) >= ENOUGH_DAYS_WITH_RUNS
-    return bool((np.count_nonzero(np.diff(lately // HOUR)) + 1) * HOUR >= ENOUGH_COVERAGE * ENOUGH_HISTORY)
+        return len(set((lately // DAY).tolist())) >= _ENOUGH_DAYS_WITH_RUNS
+    hours = np.count_nonzero(np.diff(lately // HOUR)) + 1
+    return bool(hours * HOUR >= _ENOUGH_COVERAGE * ENOUGH_HISTORY)
 
 
 def _tidy(resource: Resource, amount: float) -> float:
@@ -125,7 +126,7 @@ def _run_starts(pods: Mapping[str, Series]) -> NDArray[np.int64]:
 def _thinness(evidence: Evidence, span: int, run_starts: NDArray[np.int64] | None) -> str | None:
     # Memory comes in hourly peaks, so a span is only known to within an hour.
     week, needed = ENOUGH_HISTORY - HOUR, show_duration(ENOUGH_HISTORY)
-    if span >= week and evidence.covered_seconds >= ENOUGH_COVERAGE * ENOUGH_HISTORY:
+    if span >= week and evidence.covered_seconds >= _ENOUGH_COVERAGE * ENOUGH_HISTORY:
         return None
     if run_starts is None:
         return f"{show_duration(evidence.covered_seconds)} of history, and shrinking needs {needed}"
@@ -134,9 +135,9 @@ def _thinness(evidence: Evidence, span: int, run_starts: NDArray[np.int64] | Non
     observed = evidence.last - evidence.first
     pauses = np.diff(run_starts)
     pause = np.median(pauses[pauses > HOUR]) if (pauses > HOUR).any() else HOUR
-    if observed + pause >= week and len(_distinct(run_starts // DAY)) >= ENOUGH_DAYS_WITH_RUNS:
+    if observed + pause >= week and len(_distinct(run_starts // DAY)) >= _ENOUGH_DAYS_WITH_RUNS:
         return None
     return (
         f"{counted(len(run_starts), 'run')} in {show_duration(observed)}, and shrinking needs "
-        f"runs on {ENOUGH_DAYS_WITH_RUNS} days over a period of {needed}"
+        f"runs on {_ENOUGH_DAYS_WITH_RUNS} days over a period of {needed}"
     )

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from plimsoll.model.objects import PodSpec, Quantities
 from plimsoll.model.pods import container_requests, effective_requests, pod_level_requests, qos_class
-from plimsoll.model.units import Resource
+from plimsoll.model.quantity import Quantity
+from plimsoll.model.units import Resource, counted
 from plimsoll.model.workloads import Workload
 from plimsoll.sizing.advice import ContainerAdvice, Note, NoteCode
 
@@ -13,7 +14,9 @@ def pod_notes(workload: Workload, advised: PodSpec, node_sizes: Sequence[Quantit
     before, after = qos_class(workload.spec), qos_class(advised)
     if before != after:
         yield Note(NoteCode.QOS_CHANGES, f"the QoS class would change from {before} to {after}")
-    yield from _pod_level_notes(advised)
+    for resource in Resource:
+        for message in _pod_level_messages(advised, resource):
+            yield Note(NoteCode.POD_LEVEL_RESOURCES, message)
     if node_sizes and _fits(workload.spec, node_sizes) and not _fits(advised, node_sizes):
         requests = effective_requests(advised)
         size = " and ".join(
@@ -22,7 +25,8 @@ def pod_notes(workload: Workload, advised: PodSpec, node_sizes: Sequence[Quantit
         yield Note(NoteCode.LARGER_THAN_NODES, f"no node is large enough for a pod with {size}")
     if differing := _pods_that_differ(workload):
         yield Note(
-            NoteCode.PODS_DIFFER, f"{differing} of its running pods are sized differently from the template"
+            NoteCode.PODS_DIFFER,
+            f"the template's sizes differ from those of {counted(differing, 'running pod')}",
         )
 
 
@@ -36,28 +40,21 @@ def throttling_notes(containers: Sequence[ContainerAdvice]) -> Iterator[Note]:
             yield Note(NoteCode.THROTTLES_PEAKS, message)
 
 
-def _pod_level_notes(advised: PodSpec) -> Iterator[Note]:
-    for resource in Resource:
-        if (budget := advised.resources.requests.get(resource)) and (
-            needed := container_requests(advised).get(resource)
-        ):
-            have, need = (resource.show(resource.amount(amount)) for amount in (budget, needed))
-            if needed != budget:
-                action = f"raise it to {need}" if needed > budget else f"its containers will request {need}"
-                message = (
-                    f"the pod itself requests {have} of {resource.label}, which is what is reserved: {action}"
-                )
-                yield Note(NoteCode.POD_LEVEL_RESOURCES, message)
-        if ceiling := advised.resources.limits.get(resource):
-            limits = [
-                limit for each in advised.long_running if (limit := each.resources.limits.get(resource))
-            ]
-            if (needed := max([*limits, pod_level_requests(advised)[resource]])) > ceiling:
-                have, need = (resource.show(resource.amount(amount)) for amount in (ceiling, needed))
-                message = (
-                    f"the pod itself is limited to {have} of {resource.label}: raise that to {need} or more"
-                )
-                yield Note(NoteCode.POD_LEVEL_RESOURCES, message)
+def _pod_level_messages(advised: PodSpec, resource: Resource) -> Iterator[str]:
+    def show(quantity: Quantity) -> str:
+        return resource.show(resource.amount(quantity))
+
+    if budget := advised.resources.requests.get(resource):
+        needed = container_requests(advised).get(resource)
+        if needed and needed != budget:
+            action = "raise it to" if needed > budget else "its containers will request"
+            has = f"{show(budget)} of {resource.label}"
+            yield f"the pod itself requests {has}, which is what is reserved: {action} {show(needed)}"
+    if ceiling := advised.resources.limits.get(resource):
+        limits = [limit for each in advised.long_running if (limit := each.resources.limits.get(resource))]
+        if (needed := max([*limits, pod_level_requests(advised)[resource]])) > ceiling:
+            has = f"{show(ceiling)} of {resource.label}"
+            yield f"the pod itself is limited to {has}: raise that to {show(needed)} or more"
 
 
 def _fits(spec: PodSpec, node_sizes: Sequence[Quantities]) -> bool:

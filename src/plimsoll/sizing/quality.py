@@ -39,17 +39,20 @@ MISSING = _metric(
     (),
     "Samples taken with no advice standing.",
 )
-OVER_USAGE, LOWER_OR_EQUAL = (
-    {
-        Resource.CPU: _metric(
-            f"cpu_recommendation_{side}_usage_diffs_cores", "recommendation_missing", _CORES, meaning
-        ),
+
+
+def _usage_diffs(side: str, meaning: str) -> dict[Resource, Metric]:
+    labels = "recommendation_missing"
+    return {
+        Resource.CPU: _metric(f"cpu_recommendation_{side}_usage_diffs_cores", labels, _CORES, meaning),
         Resource.MEMORY: _metric(
-            f"mem_recommendation_{side}_usage_diffs_bytes", "recommendation_missing is_oom", _BYTES, meaning
+            f"mem_recommendation_{side}_usage_diffs_bytes", f"{labels} is_oom", _BYTES, meaning
         ),
     }
-    for side, meaning in (("over", "Advice above usage."), ("lower_equal", "Usage at or above the advice."))
-)
+
+
+OVER_USAGE = _usage_diffs("over", "Advice above usage.")
+LOWER_OR_EQUAL = _usage_diffs("lower_equal", "Usage at or above the advice.")
 RECOMMENDATIONS = {
     Resource.CPU: _metric("cpu_recommendations_cores", "", _CORES, "The advice at each sample."),
     Resource.MEMORY: _metric("mem_recommendations_bytes", "is_oom", _BYTES, "The advice at each sample."),

@@ -83,11 +83,9 @@ def _request(case: Case) -> Figure | None:
         floors.append(Figure(reached, Rule.OOM_KILL, "size that it had when OOM-killed"))
     if case.ratio and (safe := _safe_limits(case)):
         needed = _highest(safe).value / case.ratio
-        value = (
-            current
-            if current and needed <= current < resource.round_up(needed)
-            else resource.round_up(needed)
-        )
+        value = resource.round_up(needed)
+        if current and needed <= current < value:
+            value = current  # Rounding alone is no reason to raise it.
         floors.append(Figure(value, Rule.RATIO, "size that keeps today's ratio to a safe limit"))
 
     if not case.usable or (case.doubt and case.doubt.reason is Reason.DECLINED):
@@ -97,7 +95,9 @@ def _request(case: Case) -> Figure | None:
     rests_on_older_days = not (case.doubt or case.usable.is_enough_lately)
     if is_pressed or rests_on_older_days or not case.wanted:
         floors.append(_demand_with_margin(resource, case.usable))
-    floors += [*([case.wanted] if case.wanted else []), _minimum(resource, current)]
+    if case.wanted:
+        floors.append(case.wanted)
+    floors.append(_minimum(resource, current))
     request = _highest(floors)
     return request if request is case.wanted else _held(request, current, floors)
 

@@ -109,11 +109,15 @@ def replay(members: Sequence[Member], resource: Resource, schedule: Schedule, si
 
 
 def _today(members: Sequence[Member], resource: Resource) -> Sizes:
-    sizes = [(member.sizes[resource], member.workload.has_manifest) for member in members]
-    return Sizes(
-        np.array([size.request or 0 if is_known else size.request for size, is_known in sizes], np.float64),
-        np.array([size.limit or np.inf if is_known else None for size, is_known in sizes], np.float64),
-    )
+    requests, limits = np.full((2, len(members)), np.nan)
+    for row, member in enumerate(members):
+        request, limit = member.sizes[resource]
+        # What a manifest lacks is unset. What a usage file lacks is unknown.
+        if member.workload.has_manifest:
+            requests[row], limits[row] = request or 0, limit or np.inf
+        elif request is not None:
+            requests[row] = request
+    return Sizes(requests, limits)
 
 
 def _peaks(members: Sequence[Member], resource: Resource, schedule: Schedule) -> Floats:

@@ -20,7 +20,7 @@ from plimsoll.sizing.peers import vpa
 from plimsoll.sizing.risk import Sizing
 from plimsoll.sizing.samples import Floats
 
-LONGEST_REPLAY = 400 * DAY
+_LONGEST_REPLAY = 400 * DAY
 
 Scores = dict[Resource, dict[Contender, Score]]
 
@@ -99,10 +99,10 @@ def _schedule(members: Sequence[Member], sizing: Sizing, warm_up: int) -> Schedu
             f"the history spans {show_duration(length)}, which leaves nothing to score after a warm-up of "
             f"{show_duration(warm_up)}: give more history, or a shorter --warm-up"
         )
-    if length > LONGEST_REPLAY + DAY:
+    if length > _LONGEST_REPLAY + DAY:
         raise PlimsollError(
             f"the history spans {show_duration(length)}, and a replay may span "
-            f"{show_duration(LONGEST_REPLAY)}: look for a stray timestamp, or give --history"
+            f"{show_duration(_LONGEST_REPLAY)}: look for a stray timestamp, or give --history"
         )
     return schedule
 
@@ -113,7 +113,7 @@ def _judge(
     yield quality.judge_samples(resource, usage.values, advised[usage.decisions])
     running = advised[np.unique(usage.decisions)]
     yield quality.judge_changes(resource, running[:-1], running[1:], member.workload.replicas)
-    for kill in member.past.kills if resource is Resource.MEMORY else ():
+    for kill in member.kills(resource):
         if schedule.times.start <= kill.time <= schedule.last_sample:
             # As in VPA, a kill counts as a sample of what it takes the container to need.
             needed = vpa.bumped(np.array([kill.limit or member.sizes[resource].request or 0]))

@@ -105,8 +105,8 @@ def _score(usage: Usage, requests: Floats, limits: Floats, offered: int) -> Scor
     request, limit = requests[usage.decisions], limits[usage.decisions]
     values, is_over = usage.values, usage.exceeds(requests)
     used, over = float(values.sum()), int(is_over.sum())
-    days, bad_days = _distinct(usage.days), _distinct(usage.days[is_over])
-    size_of_all_pods = used / _distinct(usage.times)
+    days, bad_days = _count_distinct(usage.days), _count_distinct(usage.days[is_over])
+    size_of_all_pods = used / _count_distinct(usage.times)
     steps = np.abs(np.diff(request))
     return Score(
         offered=offered,
@@ -120,12 +120,12 @@ def _score(usage: Usage, requests: Floats, limits: Floats, offered: int) -> Scor
         bad_days=bad_days,
         days_by_size=days * size_of_all_pods,
         bad_days_by_size=bad_days * size_of_all_pods,
-        days_with_known_limit=_distinct(usage.days[~np.isnan(limit)]),
-        days_above_limit=_distinct(usage.days[usage.exceeds(limits)]),
+        days_with_known_limit=_count_distinct(usage.days[~np.isnan(limit)]),
+        days_above_limit=_count_distinct(usage.days[usage.exceeds(limits)]),
         changes=int((steps > 0).sum()),
         large_changes=int((steps > LARGE_CHANGE * request[:-1]).sum()),
     )
 
 
-def _distinct(ordered: Integers | NDArray[np.uint32]) -> int:
+def _count_distinct(ordered: Integers | NDArray[np.uint32]) -> int:
     return int(np.count_nonzero(np.diff(ordered))) + bool(len(ordered))

@@ -1,15 +1,19 @@
 """Katalyst's lists of containers and pods, by name. The first of a name wins; nameless ones are skipped."""
 
 from collections.abc import Iterable
-from typing import Protocol, TypeVar
+
+from plimsoll.sizing.bounds import Entry
+from plimsoll.sizing.katalyst.kinds import ContainerRecommendation, Recommendations
 
 
-class _Named(Protocol):
-    @property
-    def container_name(self) -> str: ...
-
-
-Entry = TypeVar("Entry", bound=_Named)
+def entries_of(
+    recommendations: Recommendations, problems: list[str]
+) -> tuple[dict[str, ContainerRecommendation], dict[str, dict[str, ContainerRecommendation]]]:
+    pods = ((each.pod_name, each.container_recommendations) for each in recommendations.pod_recommendations)
+    return (
+        by_container(recommendations.container_recommendations, "spec.containerRecommendations", problems),
+        by_pod(pods, "spec.podRecommendations", problems),
+    )
 
 
 def by_container(entries: Iterable[Entry], place: str, problems: list[str]) -> dict[str, Entry]:

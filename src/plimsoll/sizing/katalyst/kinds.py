@@ -9,10 +9,20 @@ from plimsoll.model.conditions import StatusCondition
 from plimsoll.model.live import LiveObject, TargetRef, described
 from plimsoll.model.objects import Quantities
 from plimsoll.model.slim import Slim
+from plimsoll.sizing.bounds import policy_for
 
 # Upstream's schema admits only the long spellings, and its controller knows only the short.
 MATCHING_PREFIX = "PodMatchingStrategy"
 _MATCHING = "ForHistoricalPod", "ForFreshPod"
+
+POLICIES = "spec.resourcePolicy.containerPolicies"
+SIDES = "requests", "limits"
+CONTROLLED_SIDES = {
+    "": SIDES,
+    "RequestsAndLimits": SIDES,
+    "RequestsOnly": ("requests",),
+    "LimitsOnly": ("limits",),
+}
 
 
 class ContainerPolicy(Slim, frozen=True):
@@ -110,10 +120,7 @@ class KatalystAutoscaler(LiveObject, frozen=True):
     status: AutoscalerStatus = AutoscalerStatus()
 
     def policy_of(self, container: str) -> ContainerPolicy | None:
-        policies = {
-            each.container_name: each for each in reversed(self.spec.resource_policy.container_policies)
-        }
-        return policies.get(container) or policies.get("*")
+        return policy_for(container, self.spec.resource_policy.container_policies)
 
 
 class Recommended(Slim, frozen=True):

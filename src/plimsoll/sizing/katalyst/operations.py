@@ -1,6 +1,6 @@
 """From a recommendation to a status, from pods to its `current`, and back to the recommendation."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -8,10 +8,13 @@ from msgspec.structs import replace
 from plimsoll.model.objects import Pod, Quantities, Requirements
 from plimsoll.model.pods import resources_in_force
 from plimsoll.model.units import Resource
-from plimsoll.sizing.bounds import bound_faults, clamped
-from plimsoll.sizing.katalyst.entries import by_container, by_pod
+from plimsoll.sizing.bounds import clamped
+from plimsoll.sizing.katalyst.entries import by_container, by_pod, entries_of
 from plimsoll.sizing.katalyst.kinds import (
+    CONTROLLED_SIDES,
     MATCHING_PREFIX,
+    POLICIES,
+    SIDES,
     AutoscalerStatus,
     ContainerPolicy,
     ContainerRecommendation,
@@ -23,15 +26,7 @@ from plimsoll.sizing.katalyst.kinds import (
     Recommended,
     Side,
 )
-
-POLICIES = "spec.resourcePolicy.containerPolicies"
-_SIDES = "requests", "limits"
-_CONTROLLED_SIDES = {
-    "": _SIDES,
-    "RequestsAndLimits": _SIDES,
-    "RequestsOnly": ("requests",),
-    "LimitsOnly": ("limits",),
-}
+from plimsoll.sizing.katalyst.validation import policy_faults
 
 
 class Outcome(NamedTuple):
@@ -55,7 +50,7 @@ def status_for(autoscaler: KatalystAutoscaler, recommendations: Recommendations)
         entries: Mapping[str, ContainerRecommendation], before: Mapping[str, ContainerResources]
     ) -> tuple[ContainerResources, ...]:
         return tuple(
-            _resources(entry, policies.get(name) or policies.get("*"), before.get(name, ContainerResources()))
+            _resources(entry, autoscaler.policy_of(name), before.get(name, ContainerResources()))
             for name, entry in entries.items()
         )
 
@@ -67,31 +62,11 @@ def status_for(autoscaler: KatalystAutoscaler, recommendations: Recommendations)
     return Outcome(AutoscalerStatus(cropped(containers, old_containers), tuple(for_pods)), problems)
 
 
-def entries_of(
-    recommendations: Recommendations, problems: list[str]
-) -> tuple[dict[str, ContainerRecommendation], dict[str, dict[str, ContainerRecommendation]]]:
-    pods = ((each.pod_name, each.container_recommendations) for each in recommendations.pod_recommendations)
-    return (
-        by_container(recommendations.container_recommendations, "spec.containerRecommendations", problems),
-        by_pod(pods, "spec.podRecommendations", problems),
-    )
-
-
-def policy_faults(policy: ContainerPolicy) -> Iterator[str]:
-    place = f"{POLICIES}[{policy.container_name}]"
-    if policy.controlled_values not in _CONTROLLED_SIDES:
-        yield f"{place}.controlledValues is {policy.controlled_values}, which is not one of its choices"
-    for name in policy.controlled_resources:
-        if name not in tuple(Resource):
-            yield f"{place}.controlledResources has {name}, and only cpu and memory can be controlled"
-    yield from bound_faults(policy.min_allowed, policy.max_allowed, place)
-
-
 def _resources(
     entry: ContainerRecommendation, policy: ContainerPolicy | None, before: ContainerResources
 ) -> ContainerResources:
     sides = {}
-    for side in _CONTROLLED_SIDES[policy.controlled_values] if policy else _SIDES:
+    for side in CONTROLLED_SIDES[policy.controlled_values] if policy else SIDES:
         if (recommended := getattr(entry, side)) is not None:
             current = (getattr(before, side) or Side()).current
             sides[side] = _crop(Side(current, recommended.resources, recommended.resources), policy)
@@ -127,7 +102,7 @@ def with_current(status: AutoscalerStatus, pods: Sequence[Pod], apply_strategy: 
 def _tracked(entry: ContainerResources, pods: Iterable[Mapping[str, Requirements]]) -> ContainerResources:
     sizes = [pod[entry.container_name] for pod in pods if entry.container_name in pod]
     sides = {}
-    for name in _SIDES:
+    for name in SIDES:
         if (side := getattr(entry, name)) is not None:
             held = [{n: q for n, q in getattr(size, name).items() if n in side.target} for size in sizes]
             differing = [each for each in held if each != side.target]
@@ -162,25 +137,22 @@ def off_target(autoscaler: KatalystAutoscaler, status: AutoscalerStatus, pods: S
 def is_matched(autoscaler: KatalystAutoscaler, pod: Pod) -> bool:
     strategy = autoscaler.spec.update_policy.pod_matching_strategy.removeprefix(MATCHING_PREFIX)
     ours, theirs = autoscaler.metadata.creation_timestamp, pod.metadata.creation_timestamp
-    if not (ours and theirs):
-        return pod.active
-    return pod.active and {"ForHistoricalPod": theirs < ours, "ForFreshPod": theirs > ours}.get(
-        strategy, True
-    )
+    if ours and theirs and strategy == "ForHistoricalPod":
+        return pod.active and theirs < ours
+    if ours and theirs and strategy == "ForFreshPod":
+        return pod.active and theirs > ours
+    return pod.active
 
 
 def mirrored(status: AutoscalerStatus) -> Recommendations:
     """The targets, as a recommendation's status."""
 
+    def target(side: Side | None) -> Recommended | None:
+        return None if side is None else Recommended(side.target)
+
     def targets(entries: Mapping[str, ContainerResources]) -> tuple[ContainerRecommendation, ...]:
         return tuple(
-            ContainerRecommendation(
-                name,
-                *(
-                    side if side is None else Recommended(side.target)
-                    for side in (each.requests, each.limits)
-                ),
-            )
+            ContainerRecommendation(name, target(each.requests), target(each.limits))
             for name, each in entries.items()
         )
 

@@ -2,9 +2,16 @@
 
 from collections.abc import Iterable, Iterator
 
-from plimsoll.sizing.katalyst.entries import by_container
-from plimsoll.sizing.katalyst.kinds import KatalystAutoscaler, KatalystRecommendation
-from plimsoll.sizing.katalyst.operations import POLICIES, entries_of, policy_faults
+from plimsoll.model.units import Resource
+from plimsoll.sizing.bounds import bound_faults
+from plimsoll.sizing.katalyst.entries import by_container, entries_of
+from plimsoll.sizing.katalyst.kinds import (
+    CONTROLLED_SIDES,
+    POLICIES,
+    ContainerPolicy,
+    KatalystAutoscaler,
+    KatalystRecommendation,
+)
 
 OWNER_KIND = "KatalystVerticalPodAutoscaler"
 
@@ -22,6 +29,16 @@ def faults(autoscaler: KatalystAutoscaler, neighbours: Iterable[KatalystAutoscal
     oldest = min(others, key=lambda each: each.seniority, default=None)
     if oldest and oldest.seniority < autoscaler.seniority:
         yield f"spec.targetRef names {target.kind} {target.name}, as {oldest.metadata.name} already does"
+
+
+def policy_faults(policy: ContainerPolicy) -> Iterator[str]:
+    place = f"{POLICIES}[{policy.container_name}]"
+    if policy.controlled_values not in CONTROLLED_SIDES:
+        yield f"{place}.controlledValues is {policy.controlled_values}, which is not one of its choices"
+    for name in policy.controlled_resources:
+        if name not in tuple(Resource):
+            yield f"{place}.controlledResources has {name}, and only cpu and memory can be controlled"
+    yield from bound_faults(policy.min_allowed, policy.max_allowed, place)
 
 
 def slips(autoscaler: KatalystAutoscaler) -> list[str]:

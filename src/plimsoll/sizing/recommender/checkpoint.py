@@ -1,8 +1,10 @@
 """A state as bytes."""
 
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -18,11 +20,29 @@ VERSION = 1
 _WAITING_TYPES = "<i4", "<u4", "<f8"
 
 
-class _Versioned(msgspec.Struct):
+class Versioned(msgspec.Struct):
     version: int
 
 
-class _Checkpoint(_Versioned):
+Saved = TypeVar("Saved", bound=Versioned)
+
+
+def unpack(packed: bytes, shape: type[Saved], version: int) -> Saved:
+    """The version is read first, so that a later format is not taken for damage."""
+    if (found := msgspec.msgpack.decode(packed, type=Versioned).version) != version:
+        raise PlimsollError(f"the checkpoint is of version {found}, and this Plimsoll reads {version}")
+    return msgspec.msgpack.decode(packed, type=shape)
+
+
+@contextmanager
+def naming_damage() -> Iterator[None]:
+    try:
+        yield
+    except (zlib.error, msgspec.DecodeError, ValueError):
+        raise PlimsollError("the checkpoint is truncated or damaged") from None
+
+
+class _Checkpoint(Versioned):
     resource: Resource
     horizon: Horizon
     risk: Risk
@@ -46,19 +66,14 @@ def save(state: State) -> bytes:
 
 
 def restore(data: bytes) -> State:
-    try:
-        packed = zlib.decompress(data)
-        if (version := msgspec.msgpack.decode(packed, type=_Versioned).version) != VERSION:
-            raise PlimsollError(f"the checkpoint is of version {version}, and this Plimsoll reads {VERSION}")
-        saved = msgspec.msgpack.decode(packed, type=_Checkpoint)
+    with naming_damage():
+        saved = unpack(zlib.decompress(data), _Checkpoint, VERSION)
         blank = start(saved.resource, saved.horizon, saved.risk, 0, saved.origin)
         levels, counts, means, trials, exceeded, exposure, days = (
             np.frombuffer(raw, like.dtype.newbyteorder("<")).reshape(saved.containers, *like.shape[1:])
             for raw, like in zip(saved.arrays, _arrays(blank), strict=True)
         )
         waiting = Samples(*map(np.frombuffer, saved.waiting, _WAITING_TYPES))
-    except (zlib.error, msgspec.DecodeError, ValueError):
-        raise PlimsollError("the checkpoint is truncated or damaged") from None
     return replace(
         blank,
         end=saved.end,

@@ -6,7 +6,6 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
-from plimsoll.errors import PlimsollError
 from plimsoll.model.units import Resource
 from plimsoll.sizing.recommender import checkpoint
 from plimsoll.sizing.recommender.state import Hours
@@ -19,10 +18,6 @@ VERSION = 1
 _LONGEST_TAIL = 1000
 
 
-class _Versioned(msgspec.Struct):
-    version: int
-
-
 class _Track(msgspec.Struct):
     container: str
     state: bytes
@@ -30,7 +25,7 @@ class _Track(msgspec.Struct):
     decided_for: int
 
 
-class _Record(_Versioned):
+class _Record(checkpoint.Versioned):
     end: int
     tracks: list[_Track]
     kills: dict[str, list[Kill]]
@@ -54,12 +49,8 @@ def _tail(track: Track) -> Samples:
 
 def restore(data: bytes, blanks: Blanks) -> Record:
     """Under today's risk, whatever it was saved under."""
-    try:
-        if (version := msgspec.msgpack.decode(data, type=_Versioned).version) != VERSION:
-            raise PlimsollError(f"the checkpoint is of version {version}, and this Plimsoll reads {VERSION}")
-        saved = msgspec.msgpack.decode(data, type=_Record)
-    except msgspec.DecodeError:
-        raise PlimsollError("the checkpoint is truncated or damaged") from None
+    with checkpoint.naming_damage():
+        saved = checkpoint.unpack(data, _Record, VERSION)
     record = Record(saved.end, kills=saved.kills)
     for each in saved.tracks:
         state = checkpoint.restore(each.state)

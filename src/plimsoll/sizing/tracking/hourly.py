@@ -30,9 +30,8 @@ def for_the_hour(before: Hourly[Key], daily: Mapping[Key, State], risk: Risk, no
     states: dict[Key, State] = {}
     for key, each in daily.items():
         known = before.states.get(key)
-        groups[each.end, known.end if known and each.end - WINDOW < known.end <= each.end else None].append(
-            key
-        )
+        since = known.end if known and each.end - WINDOW < known.end <= each.end else None
+        groups[each.end, since].append(key)
     for (end, since), keys in groups.items():
         blank = start(Resource.CPU, Horizon.HOUR, risk, len(keys), end - WINDOW)
         state = blank if since is None else joined([before.states[key] for key in keys])
@@ -49,5 +48,6 @@ def for_the_hour(before: Hourly[Key], daily: Mapping[Key, State], risk: Risk, no
         if (hour := now // HOUR * HOUR) > state.end:
             state = with_open_hours(replace(state, waiting=daily[key].waiting), hour - 1)
         (request,) = decide(state, np.array([before.requests.get(key, np.nan)]), price).requests.tolist()
-        requests |= {key: request} if request > 0 else {}
+        if request > 0:
+            requests[key] = request
     return Hourly(states, requests)

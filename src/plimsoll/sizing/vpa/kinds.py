@@ -8,6 +8,7 @@ from plimsoll.model.conditions import StatusCondition
 from plimsoll.model.live import LiveObject, TargetRef, described
 from plimsoll.model.objects import Quantities
 from plimsoll.model.slim import Slim
+from plimsoll.sizing.bounds import policy_for
 
 _Unused = Annotated[Any, described("An alpha field of VPA's, which Plimsoll keeps and does not use.")]
 _MODES = "Off", "Initial", "Recreate", "InPlaceOrRecreate", "InPlace", "Auto"
@@ -99,7 +100,4 @@ class VerticalAutoscaler(LiveObject, frozen=True):
         return {each.name for each in self.spec.recommenders} or {"default"}
 
     def policy_of(self, container: str) -> ContainerPolicy:
-        policies = {
-            each.container_name: each for each in reversed(self.spec.resource_policy.container_policies)
-        }
-        return policies.get(container) or policies.get("*") or ContainerPolicy()
+        return policy_for(container, self.spec.resource_policy.container_policies) or ContainerPolicy()
