@@ -44,8 +44,10 @@ class Informers(Collector):
         failures = CounterMetricFamily(
             "plimsoll_informer_failures", "Failed lists, watches and objects.", labels=labels
         )
-        for each in self._informers:
-            staleness.add_metric([each.resource.plural], each.staleness)
-            lists.add_metric([each.resource.plural], each.lists)
-            failures.add_metric([each.resource.plural], each.failures)
+        # Two controllers may each follow one resource, and a series must not come twice.
+        for plural in sorted({each.resource.plural for each in self._informers}):
+            alike = [each for each in self._informers if each.resource.plural == plural]
+            staleness.add_metric([plural], max(each.staleness for each in alike))
+            lists.add_metric([plural], sum(each.lists for each in alike))
+            failures.add_metric([plural], sum(each.failures for each in alike))
         yield from (staleness, lists, failures)
