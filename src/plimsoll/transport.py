@@ -21,7 +21,7 @@ Pairs = Sequence[tuple[str, str]]
 Result = TypeVar("Result")
 
 BACKOFF_SECONDS: Sequence[float] = (0.25, 0.5, 1, 2, 4)
-_LONGEST_RETRY_AFTER = 60
+LONGEST_RETRY_AFTER = 60
 _CONNECT_SECONDS = 10
 
 
@@ -63,7 +63,7 @@ class Identity:
 
 
 def is_transient(reply: Reply) -> bool:
-    return reply.status in (429, 500, 502, 503)
+    return reply.status in (429, 500, 502, 503) or (reply.status >= 500 and reply.retry_after > 0)
 
 
 def is_local(url: URL) -> bool:
@@ -252,7 +252,7 @@ class Server:
 
 async def _reply(response: aiohttp.ClientResponse) -> Reply:
     wait = response.headers.get("Retry-After", "")
-    seconds = min(int(wait), _LONGEST_RETRY_AFTER) if wait.isdecimal() else 0
+    seconds = min(int(wait), LONGEST_RETRY_AFTER) if wait.isdecimal() else 0
     return Reply(response.status, await response.read(), seconds)
 
 

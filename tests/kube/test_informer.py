@@ -13,6 +13,7 @@ import pytest
 from plimsoll.kube import client, informer
 from plimsoll.kube.config import load_context
 from plimsoll.runtime import watching
+from plimsoll.transport import first_of
 from tests.lab.apiserver import ApiServer
 from tests.lab.manifests import resource
 from tests.lab.process import eventually
@@ -140,6 +141,21 @@ def test_after_a_restart_its_version_has_expired_and_a_new_list_shows_deletions(
     assert follower.changes == 5 + 3
 
 
+def test_what_we_created_is_heard_to_be_gone_though_no_watch_ever_showed_it(own_api):
+    heard = []
+
+    async def list_once():
+        async with client.connect(load_context(own_api.kubeconfig, None)) as api:
+            follower = informer.Informer(
+                api, CONFIG_MAPS, bytes, lambda *change: heard.append(change), "empty"
+            )
+            follower.expect(("empty", "ours"))
+            await first_of(follower.run(), follower.synced.wait())
+
+    asyncio.run(list_once())
+    assert heard == [(("empty", "ours"), None)]
+
+
 def test_a_service_is_not_ready_while_it_is_cut_off(follow, own_api, started, monkeypatch):
     cable = started(Cable(own_api.port))
     follower = follow(cable.url)
@@ -168,8 +184,9 @@ def test_an_object_that_cannot_be_read_does_not_stop_the_rest(follow):
         Reply(200, b"<html>\n"),
         Reply(200),
         Reply(429),
+        Reply(429, headers={"Retry-After": 3}),
     ],
-    ids=["expired", "error-event", "not-json", "ends-at-once", "throttled"],
+    ids=["expired", "error-event", "not-json", "ends-at-once", "throttled", "told-to-wait"],
 )
 def test_watches_that_keep_failing_are_tried_ever_more_slowly(follow, own_api, started, monkeypatch, reply):
     pauses, sleep = [], asyncio.sleep
@@ -190,3 +207,4 @@ def test_watches_that_keep_failing_are_tried_ever_more_slowly(follow, own_api, s
     first = eventually(lambda: len(waits := [each for each in pauses if each]) >= 6 and waits)[:6]
     assert first == sorted(first)
     assert first[5] >= 4
+    assert first[0] >= reply.headers.get("Retry-After", 0)

@@ -36,7 +36,6 @@ from plimsoll.runtime.service import Service
 from plimsoll.transport import first_of, gather_or_cancel
 
 LEASE = "plimsoll-operator"
-_REQUEST_TIMEOUT = 30
 # Within Kubernetes' default grace period.
 _SECONDS_TO_SAVE = 20
 
@@ -139,7 +138,7 @@ def run_operator(context: Context, settings: Settings, addresses: Sequence[Addre
 
     async def work() -> None:
         # The Lease has connections of its own, so that it never waits behind other requests.
-        async with connect(context, _REQUEST_TIMEOUT) as api, connect(context, _REQUEST_TIMEOUT) as lease_api:
+        async with connect(context) as api, connect(context) as lease_api:
             identity = f"{socket.gethostname()}_{uuid.uuid4()}"
             election = Election(lease_api, settings.namespace, LEASE, identity, Timing())
             _log.info("the Lease and checkpoints are in the namespace %s", settings.namespace)

@@ -52,15 +52,18 @@ class QuotaController:
         self._own = OwnWrites()
         self._failures: Counter[Key] = Counter()
         self._use_timer: asyncio.TimerHandle | None = None
-        kinds: list[tuple[ApiResource, type[CoreQuota | Subnamespace]]] = [(CORE_QUOTAS, CoreQuota)]
-        kinds += [(SUBNAMESPACES, Subnamespace)] if has_hns else []
+
+        def quotas(resource: ApiResource, shape: type[CoreQuota | Subnamespace]) -> Informer[Any]:
+            return Informer(
+                tools.api, resource, partial(read, shape), partial(self._note_quota, resource.kind)
+            )
+
+        self._core_quotas = quotas(CORE_QUOTAS, CoreQuota)
         self.informers: list[Informer[Any]] = [
             Informer(tools.api, NODES, partial(decode_object, "v1", NODES.kind), self._note_node),
             Informer(tools.api, CONFIGS, partial(read, NodeQuotaConfig), self._note_config),
-            *(
-                Informer(tools.api, each, partial(read, shape), partial(self._note_quota, each.kind))
-                for each, shape in kinds
-            ),
+            self._core_quotas,
+            *([quotas(SUBNAMESPACES, Subnamespace)] if has_hns else []),
         ]
         self._watching = Informers(self.informers)
 
@@ -185,6 +188,7 @@ class QuotaController:
             self.estate.quotas[ref] = known._replace(hard=known.hard | write.changes, version=versions[ref])
         elif before is None and not known:
             self.estate.quotas[ref] = Quota(write.changes, {}, versions[ref])
+            self._core_quotas.expect((ref.namespace, ref.name))
         return None
 
     async def _tell(

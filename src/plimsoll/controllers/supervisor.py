@@ -11,6 +11,7 @@ from plimsoll.controllers.definitions import Definitions
 from plimsoll.controllers.leadership import Leadership
 from plimsoll.controllers.metrics import Metrics
 from plimsoll.controllers.tools import Controller
+from plimsoll.errors import PlimsollError
 from plimsoll.kube.client import ApiResource
 from plimsoll.runtime.watching import Informers
 from plimsoll.transport import first_of, gather_or_cancel
@@ -48,10 +49,13 @@ class Supervisor:
             try:
                 with running.track_inprogress(), closing(plan.build()) as controller:
                     await first_of(self._run(controller), self._definitions.change(followed, state))
-            except Exception:
+            except Exception as error:
                 errors.inc()
                 pause = FIRST_PAUSE if time.monotonic() - started > LONGEST_PAUSE else pause
-                _log.exception("%s failed, and will start again in %g s", plan.name, pause)
+                is_bug = not isinstance(error, PlimsollError)
+                _log.error(
+                    "%s failed, and will start again in %g s: %s", plan.name, pause, error, exc_info=is_bug
+                )
                 await asyncio.sleep(pause)
                 pause = min(2 * pause, LONGEST_PAUSE)
 

@@ -23,7 +23,6 @@ from plimsoll.runtime.service import Service
 from plimsoll.runtime.watching import Informers
 from plimsoll.transport import gather_or_cancel, tls_context
 
-_REQUEST_TIMEOUT = 30
 _SECONDS_TO_FINISH = 3
 _METRIC_PREFIX = "karmada_scheduler_estimator_estimating"
 # Each method's request, and what answers it.
@@ -153,7 +152,7 @@ def run_estimator(
             await server.stop(_SECONDS_TO_FINISH)
 
     async def work() -> None:
-        async with connect(context, _REQUEST_TIMEOUT) as api:
+        async with connect(context) as api:
             informers = Informers(estimator.answers.informers(api, with_quotas=with_quotas))
             service.metrics.register(informers)
             await gather_or_cancel([informers.run(), serve(informers)])

@@ -1,6 +1,8 @@
 """Reading from the API server, and writing to it."""
 
 import asyncio
+import re
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import replace
@@ -11,12 +13,27 @@ import msgspec
 from plimsoll.errors import PlimsollError
 from plimsoll.kube.config import Context
 from plimsoll.kube.credentials import authenticate
-from plimsoll.transport import Body, Identity, Pairs, Reply, Server, is_transient, parse_url
+from plimsoll.transport import (
+    LONGEST_RETRY_AFTER,
+    Body,
+    Identity,
+    Pairs,
+    Reply,
+    Server,
+    is_transient,
+    parse_url,
+)
 
 PAGE_SIZE = 500
 _CONCURRENCY = 4
 _LIST_ATTEMPTS = 3
+_SECONDS_FOR_A_REQUEST = 30
+# The kubelet replaces a projected token well before it expires, and expects it to be read again.
+SECONDS_TO_KEEP_A_TOKEN = 300
+# An eviction gets 429 and 500 from budgets and webhooks too, and only the message tells them from overload.
+_VERDICT = re.compile(r"disruption ?budget|webhook", re.IGNORECASE)
 _JSON = "application/json"
+_SUCCESSES = 200, 201, 202
 _DRY_RUN = [("dryRun", "All")]
 
 Item = TypeVar("Item")
@@ -44,6 +61,12 @@ class Refused(PlimsollError):
 
 class Expired(PlimsollError):
     """The version that a list or watch goes on from is no longer kept."""
+
+
+class Overloaded(PlimsollError):
+    def __init__(self, message: str, retry_after: float) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
 
 
 _ERRORS = {400: Invalid, 403: Forbidden, 404: NotFound, 409: Conflict, 410: Expired, 422: Invalid}
@@ -76,6 +99,11 @@ class Page(msgspec.Struct):
     items: list[msgspec.Raw] | None
 
 
+class WatchEvent(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
 class _Written(msgspec.Struct):
     metadata: Page.Metadata
 
@@ -86,10 +114,15 @@ class _Discovery(msgspec.Struct):
         kind: str
         namespaced: bool
 
-    resources: list[Entry]
+    resources: list[Entry] | None
 
 
 class _Status(msgspec.Struct):
+    class Details(msgspec.Struct, rename="camel"):
+        retry_after_seconds: int = 0
+
+    code: int = 0
+    details: Details | None = None
     message: str = ""
 
 
@@ -99,7 +132,7 @@ class ApiClient:
         self.namespace = context.namespace
         self.manager = "plimsoll"  # in `managedFields`
         self._context = context
-        self._identity = identity
+        self._identity, self._read_token_at = identity, time.monotonic()
         self._renewing = asyncio.Lock()
         self._slots = asyncio.Semaphore(_CONCURRENCY)
 
@@ -118,12 +151,23 @@ class ApiClient:
             async with self._slots:
                 return await self.server.request(path, query, sent, body=body, retry_if=retry_if)
 
-        identity = self._identity
+        identity = await self._current_identity()
         reply = await send(identity)
         if reply.status != 401:
             return reply
         await self._renew(identity)
         return await send(self._identity)
+
+    async def _current_identity(self) -> Identity:
+        if (
+            self._context.user.token_file
+            and time.monotonic() >= self._read_token_at + SECONDS_TO_KEEP_A_TOKEN
+        ):
+            self._read_token_at = time.monotonic()
+            # The one that we have may well still work.
+            with suppress(PlimsollError):
+                await self._renew(self._identity)
+        return self._identity
 
     async def _renew(self, rejected: Identity) -> None:
         async with self._renewing:
@@ -154,15 +198,15 @@ class ApiClient:
 
     async def watch(
         self, resource: ApiResource, namespace: str | None, version: str, seconds: int, grace: float
-    ) -> AsyncGenerator[bytes]:
-        """Events after `version`, as JSON. The server ends it after `seconds`, or we do `grace` later."""
+    ) -> AsyncGenerator[WatchEvent]:
+        """Events after `version`. The server ends it after `seconds`, or we do `grace` later."""
         options = {
             "watch": "1",
             "allowWatchBookmarks": "true",
             "resourceVersion": version,
             "timeoutSeconds": str(seconds),
         }
-        path, identity = resource.path(namespace), self._identity
+        path, identity = resource.path(namespace), await self._current_identity()
         async with aclosing(
             self.server.lines(path, [*options.items(), *resource.query], identity, seconds + grace)
         ) as lines:
@@ -171,7 +215,9 @@ class ApiClient:
                     if line.status == 401:
                         await self._renew(identity)
                     raise self._failure(line, path)
-                yield line
+                if (event := msgspec.json.decode(line, type=WatchEvent)).type == "ERROR":
+                    raise self._failure(_as_reply(event), path)
+                yield event
 
     async def get(self, resource: ApiResource, namespace: str, name: str, shape: type[Item]) -> Item:
         return await self._read(f"{resource.path(namespace)}/{name}", (), shape)
@@ -215,11 +261,15 @@ class ApiClient:
             f"api/v1/namespaces/{namespace}/pods/{name}/eviction",
             Body("POST", _JSON, msgspec.json.encode(eviction)),
         )
-        # Here 429 and 500 are answers about budgets, and not signs of overload.
-        reply = await self.request(path, _DRY_RUN * is_dry_run, body=body, retry_if=lambda _: False)
-        if reply.status not in (200, 201):
-            error = self._failure(reply, path)
-            raise error if reply.status in (401, 404, 502, 503, 504) else Refused(_message(reply))
+        # The UID makes it safe to send again.
+        reply = await self.request(
+            path,
+            _DRY_RUN * is_dry_run,
+            body=body,
+            retry_if=lambda it: is_transient(it) and not _is_refusal(it),
+        )
+        if reply.status not in _SUCCESSES:
+            raise Refused(_message(reply)) if _is_refusal(reply) else self._failure(reply, path)
 
     async def _write(
         self, method: str, path: str, content: dict[str, Any], media_type: str = _JSON, query: Pairs = ()
@@ -231,20 +281,20 @@ class ApiClient:
 
     async def serves(self, api_version: str, name: str) -> bool:
         """A resource or a subresource, such as `pods/resize`."""
-        return any(
-            each.name == name
-            for each in (await self._read(_group_path(api_version), (), _Discovery)).resources
-        )
+        return any(each.name == name for each in await self._discover(api_version))
 
     async def find_resource(self, api_version: str, kind: str) -> ApiResource:
-        for entry in (await self._read(_group_path(api_version), (), _Discovery)).resources:
+        for entry in await self._discover(api_version):
             if entry.kind == kind and "/" not in entry.name:
                 return ApiResource(api_version, entry.name, kind, entry.namespaced)
         raise NotFound(f"{self.server.label} does not serve {kind} in {api_version}")
 
+    async def _discover(self, api_version: str) -> list[_Discovery.Entry]:
+        return (await self._read(_group_path(api_version), (), _Discovery)).resources or []
+
     async def _read(self, path: str, query: Pairs, shape: type[Item], body: Body | None = None) -> Item:
         reply = await self.request(path, query, body=body)
-        if reply.status in (200, 201):
+        if reply.status in _SUCCESSES:
             with suppress(msgspec.DecodeError):
                 return msgspec.json.decode(reply.body, type=shape)
         raise self._failure(reply, path)
@@ -253,14 +303,33 @@ class ApiClient:
         label = self.server.label
         if reply.status == 401:
             return PlimsollError(f"{label} rejected the credential, which may have expired: log in again")
-        error = _ERRORS.get(reply.status, PlimsollError)
-        return error(f"{label} answered HTTP {reply.status} for /{path}: {_message(reply)}")
+        message = f"{label} answered HTTP {reply.status} for /{path}: {_message(reply)}"
+        # A version from the future, as after etcd is restored, is as useless as one that is too old.
+        if reply.status == 504 and "Too large resource version" in message:
+            return Expired(message)
+        if is_transient(reply):
+            return Overloaded(message, reply.retry_after)
+        return _ERRORS.get(reply.status, PlimsollError)(message)
+
+
+def _as_reply(error: WatchEvent) -> Reply:
+    status = msgspec.json.decode(error.object, type=_Status)
+    asked_to_wait = status.details.retry_after_seconds if status.details else 0
+    return Reply(status.code, bytes(error.object), min(asked_to_wait, LONGEST_RETRY_AFTER))
+
+
+def _is_refusal(reply: Reply) -> bool:
+    """Of an eviction. After any other failure the pod may be gone, or may go at the next attempt."""
+    if reply.status in (429, 500):
+        return bool(_VERDICT.search(_message(reply)))
+    return 400 <= reply.status < 500 and reply.status not in (401, 404)
 
 
 def _message(reply: Reply) -> str:
     with suppress(msgspec.DecodeError):
         return msgspec.json.decode(reply.body, type=_Status).message[:300]
-    return "the reply is not from Kubernetes"
+    # Priority and fairness answers in plain text.
+    return "it has too many requests" if reply.status == 429 else "the reply is not from Kubernetes"
 
 
 def _group_path(api_version: str) -> str:
@@ -268,7 +337,7 @@ def _group_path(api_version: str) -> str:
 
 
 @asynccontextmanager
-async def connect(context: Context, timeout: float) -> AsyncIterator[ApiClient]:
+async def connect(context: Context, timeout: float = _SECONDS_FOR_A_REQUEST) -> AsyncIterator[ApiClient]:
     cluster = context.cluster
     url = parse_url(cluster.server, f"the server in {context.cluster_file}")
     proxy = (

@@ -11,7 +11,7 @@ from typing import Generic, NoReturn, TypeVar
 import msgspec
 
 from plimsoll.errors import PlimsollError
-from plimsoll.kube.client import ApiClient, ApiResource, Expired, NotFound
+from plimsoll.kube.client import ApiClient, ApiResource, Expired, NotFound, Overloaded, WatchEvent
 
 Item = TypeVar("Item")
 Key = tuple[str, str]  # namespace and name
@@ -31,16 +31,6 @@ class _Identified(msgspec.Struct):
         resource_version: str = ""
 
     metadata: Metadata
-
-
-class _Event(msgspec.Struct):
-    type: str
-    object: msgspec.Raw
-
-
-class _Status(msgspec.Struct):
-    code: int = 0
-    message: str = ""
 
 
 class Informer(Generic[Item]):
@@ -76,10 +66,14 @@ class Informer(Generic[Item]):
         """What has been heard may then be part old and part new."""
         return not self._resume_from
 
+    def expect(self, key: Key) -> None:
+        """An object that we have just created. If it is gone before the next list, that is then heard of."""
+        self._versions.setdefault(key, "")
+
     async def run(self) -> NoReturn:
         pause = FIRST_PAUSE
         while True:
-            watching_since = None
+            watching_since, asked_to_wait = None, 0.0
             try:
                 if not self._resume_from:
                     await self._list()
@@ -90,11 +84,12 @@ class Informer(Generic[Item]):
                 self._resume_from = ""
             except (PlimsollError, msgspec.DecodeError) as error:
                 self._note_failure(error)
+                asked_to_wait = error.retry_after if isinstance(error, Overloaded) else 0
             # Only a watch that lasted shows that all is well. Anything else could otherwise spin.
-            if watching_since and time.monotonic() - watching_since > WATCH_SECONDS / 2:
+            if watching_since and time.monotonic() - watching_since > WATCH_SECONDS / 2 and not asked_to_wait:
                 pause = FIRST_PAUSE
             else:
-                await asyncio.sleep(pause * random.uniform(0.5, 1))
+                await asyncio.sleep(max(pause * random.uniform(0.5, 1), asked_to_wait))
                 pause = min(2 * pause, LONGEST_PAUSE)
 
     def _note_failure(self, error: Exception) -> None:
@@ -127,20 +122,16 @@ class Informer(Generic[Item]):
         watch = self._api.watch(
             self.resource, self._namespace, self._resume_from, WATCH_SECONDS, GRACE_SECONDS
         )
-        async with aclosing(watch) as lines:
-            async for line in lines:
-                self._take(msgspec.json.decode(line, type=_Event))
+        async with aclosing(watch) as events:
+            async for event in events:
+                self._take(event)
                 self._last_current = time.monotonic()
                 # A burst of events that has already arrived must not hold up those who ask.
                 await asyncio.sleep(0)
         if time.monotonic() - started > WATCH_SECONDS / 2:
             self._last_current = time.monotonic()
 
-    def _take(self, event: _Event) -> None:
-        if event.type == "ERROR":
-            status = msgspec.json.decode(event.object, type=_Status)
-            # 504 says that the version is from the future, as after etcd is restored.
-            raise (Expired if status.code in (410, 504) else PlimsollError)(status.message)
+    def _take(self, event: WatchEvent) -> None:
         if event.type in ("ADDED", "MODIFIED"):
             self._resume_from = self._store(event.object)[1]
             return
