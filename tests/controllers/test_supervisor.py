@@ -44,9 +44,11 @@ def test_one_that_fails_is_started_again_and_the_other_runs_on(cluster, monkeypa
                 Leadership(Election(api, "default", "fakes", "me", Timing())),
             )
             keeper = supervisor.Supervisor(definitions, leadership, Metrics(registry))
-            plans = [supervisor.Plan(name, [], lambda name=name: Fake(name)) for name in ("broken", "sound")]
+            blueprints = [
+                supervisor.Blueprint(name, [], lambda name=name: Fake(name)) for name in ("broken", "sound")
+            ]
             await first_of(
-                definitions.informer.run(), leadership.run(), *map(keeper.keep, plans), mended.wait()
+                definitions.informer.run(), leadership.run(), *map(keeper.keep, blueprints), mended.wait()
             )
 
     asyncio.run(asyncio.wait_for(scenario(), 60))

@@ -289,3 +289,8 @@ def test_a_port_in_use_is_an_error(estimator):
 )
 def test_addresses(text, expected):
     assert str(Address.parse(text, 80)) == expected
+
+
+@pytest.mark.parametrize(("text", "interface"), [("0.0.0.0", None), ("[::]:9", None), ("[::1]:9", "::1")])
+def test_either_wildcard_stands_for_both_families(text, interface):
+    assert Address.parse(text, 80).interface == interface

@@ -10,7 +10,7 @@ from plimsoll.controllers.catching_up import CatchUp
 from plimsoll.controllers.claims import Claims
 from plimsoll.controllers.feeds import MetricsApi, PrometheusFeed, Readings
 from plimsoll.controllers.inventory import Inventory
-from plimsoll.controllers.library import Entry, Library, in_batches, settled
+from plimsoll.controllers.library import Entry, Library, in_batches, settled_hour
 from plimsoll.controllers.quality import Quality
 from plimsoll.controllers.tools import Tools
 from plimsoll.errors import PlimsollError
@@ -139,7 +139,7 @@ class Advisor:
                     self.claims.wake(entry.ref)
                 await self._catch_up(self._prometheus, entries)
             elif waiting := [each for each in entries if not each.is_caught_up]:
-                await self.library.close_hours(waiting, settled(time.time()))
+                await self.library.close_hours(waiting, settled_hour(time.time()))
                 await self._release(waiting, int(time.time()))
             if new:
                 self._has_new_entries.set()
@@ -147,7 +147,7 @@ class Advisor:
 
     async def _catch_up(self, feed: PrometheusFeed, entries: list[Entry]) -> None:
         def due(now: float) -> list[Entry]:
-            return [each for each in entries if not each.is_caught_up or each.record.end < settled(now)]
+            return [each for each in entries if not each.is_caught_up or each.record.end < settled_hour(now)]
 
         if not due(time.time()):
             return
@@ -198,8 +198,10 @@ class Advisor:
                 self._note("samples", None)
             async for batch in in_batches(entries):
                 stirred += [entry for entry in batch if self._take(entry, readings)]
-        closing = [] if self._prometheus else [each for each in entries if each.record.end < settled(now)]
-        await self.library.close_hours(closing, settled(now))
+        closing = (
+            [] if self._prometheus else [each for each in entries if each.record.end < settled_hour(now)]
+        )
+        await self.library.close_hours(closing, settled_hour(now))
         await self.library.review([*{*stirred, *closing}], now, recalibrate=bool(closing))
         self._quality.end_cycle(len(everything) - len(entries))
         self.inventory.forget_old_kills()

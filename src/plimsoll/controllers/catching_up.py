@@ -8,7 +8,7 @@ from contextlib import aclosing
 from plimsoll.collect.attribution import marked_kills
 from plimsoll.controllers.feeds import PrometheusFeed
 from plimsoll.controllers.inventory import Inventory
-from plimsoll.controllers.library import Entry, Library, settled
+from plimsoll.controllers.library import Entry, Library, settled_hour
 from plimsoll.history.recording import PodContainer, Recording
 from plimsoll.model.owners import Ownership, Ref
 from plimsoll.model.units import DAY, Resource
@@ -30,7 +30,7 @@ class CatchUp:
         self._ownership: Ownership | None = None
 
     async def run(self, feed: PrometheusFeed, now: int) -> None:
-        entries, until = list(self._entries.values()), settled(now)
+        entries, until = list(self._entries.values()), settled_hour(now)
         closed = max(min(each.record.end for each in entries), until - WINDOW)
         async with aclosing(feed.past({ref.namespace for ref in self._entries}, closed, now)) as recordings:
             async for recording in recordings:

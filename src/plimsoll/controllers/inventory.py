@@ -1,19 +1,18 @@
 """The cluster's pods and their owners, as they change."""
 
 import hashlib
-import time
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import field
 from msgspec.structs import replace
 
-from plimsoll.collect.attribution import status_kills
 from plimsoll.collect.live import api_resource
 from plimsoll.collect.objects import is_built_in
+from plimsoll.controllers.index import Index
+from plimsoll.controllers.kills import Kills
 from plimsoll.kube.client import ApiClient, ApiResource
 from plimsoll.kube.informer import Informer, Key
 from plimsoll.model.live import TargetRef
@@ -29,10 +28,8 @@ from plimsoll.model.objects import (
     decode_quantity,
 )
 from plimsoll.model.owners import Ref, declared_owner
-from plimsoll.model.pods import resources_in_force
 from plimsoll.model.selectors import LabelSelector
 from plimsoll.model.slim import Slim
-from plimsoll.model.units import HOUR, Resource
 from plimsoll.model.workloads import Workload
 from plimsoll.plan.rollout.katalyst import OPT_IN
 from plimsoll.runtime.watching import Informers
@@ -43,10 +40,6 @@ _OWNERS = {
     for kind in ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "CronJob", "Job")
 } | {"ReplicationController": ApiResource("v1", "replicationcontrollers", "ReplicationController")}
 _MAKERS = {"ReplicaSet": "Deployment", "Job": "CronJob"}
-# After its pod has gone, long enough for another replica to take over and count it.
-_KILLS_LAST = HOUR
-
-Name = TypeVar("Name", bound=Hashable)
 
 
 class _Owner(Controller, frozen=True):
@@ -91,7 +84,9 @@ def _digest(text: msgspec.Raw | bytes) -> str:
     return hashlib.sha256(bytes(text)).hexdigest()[:16]
 
 
-class Target(NamedTuple):
+class Referent(NamedTuple):
+    """What an object's `targetRef` names."""
+
     ref: Ref
     pods: list[Pod]
     template: PodSpec | None
@@ -99,39 +94,16 @@ class Target(NamedTuple):
     refusal: tuple[str, str] | None
 
 
-class _Sighting(NamedTuple):
-    pod: Ref
-    owners: frozenset[Ref]
-    container: str
-    kill: Kill
-
-
-class _Index(Generic[Name]):
-    def __init__(self) -> None:
-        self._members: dict[Name, set[Ref]] = {}
-
-    def set(self, name: Name, member: Ref, is_member: bool) -> None:
-        if is_member:
-            self._members.setdefault(name, set()).add(member)
-        elif name in self._members:
-            self._members[name].discard(member)
-            if not self._members[name]:
-                del self._members[name]
-
-    def __getitem__(self, name: Name) -> list[Ref]:
-        return sorted(self._members.get(name, ()))
-
-
 class Inventory:
     """A pod belongs to each owner above it. One with no owner belongs to those whose selector it matches."""
 
     def __init__(self, api: ApiClient, *, changes_pods: bool) -> None:
         self._objects: dict[Ref, Pod | _Owner] = {}
-        self._children: _Index[Ref] = _Index()
+        self._children: Index[Ref, Ref] = Index()
         # By namespace, label and value.
-        self._ownerless: _Index[tuple[str, str, str]] = _Index()
-        self._selecting: _Index[tuple[str, str, str]] = _Index()
-        self._sightings: dict[str, dict[tuple[str, str, int], _Sighting]] = defaultdict(dict)
+        self._ownerless: Index[tuple[str, str, str], Ref] = Index()
+        self._selecting: Index[tuple[str, str, str], Ref] = Index()
+        self._kills = Kills(self.above)
         # Each hears of every workload whose pods or template have changed.
         self.listeners: list[Callable[[Ref], None]] = []
         self.pod_listeners: list[Callable[[Key, Pod | None], None]] = []
@@ -163,8 +135,8 @@ class Inventory:
             self._objects[ref] = item
             self._link(ref, item, is_linked=True)
             affected |= self.above(ref)
-        if isinstance(item, Pod):
-            self._note_kills(ref, item)
+        if kind == "Pod":
+            self._kills.note(ref, item if isinstance(item, Pod) else None)
         for hear in self.pod_listeners if kind == "Pod" else ():
             hear(key, item if isinstance(item, Pod) else None)
         for each in affected:
@@ -212,7 +184,7 @@ class Inventory:
             found += [pod for pod in min(candidates, key=len) if self._selects(ref, pod)]
         return [pod for each in found if isinstance(pod := self._objects.get(each), Pod)]
 
-    def target(self, namespace: str, wanted: TargetRef) -> Target:
+    def target(self, namespace: str, wanted: TargetRef) -> Referent:
         ref = Ref(namespace, wanted.kind, wanted.name)
         item, refusal = self._objects.get(ref), None
         named = f"spec.targetRef names {ref.kind} {ref.name}"
@@ -228,7 +200,7 @@ class Inventory:
         elif item and (owner := declared_owner(item.metadata)) and owner.kind in _OWNERS:
             refusal = "TargetNotTopmost", f"{named}, and should name its owner, {owner.kind} {owner.name}"
         template = item.template if isinstance(item, _Owner) else None
-        return Target(ref, self.pods_of(ref), template.spec if template else None, refusal)
+        return Referent(ref, self.pods_of(ref), template.spec if template else None, refusal)
 
     def workload(self, ref: Ref) -> Workload:
         pods = self.pods_of(ref)
@@ -272,38 +244,8 @@ class Inventory:
             controllers=tuple(each for each in self._objects.values() if isinstance(each, _Owner)),
         )
 
-    def _note_kills(self, ref: Ref, pod: Pod) -> None:
-        for container, (when, name, limit) in _kills_in_status(pod):
-            size = resources_in_force(pod)[container]
-            request, in_force = size.defaulted_requests.get(Resource.MEMORY), size.limits.get(Resource.MEMORY)
-            kill = Kill(when, name, in_force.value if in_force else limit, request.value if request else 0)
-            sighting = _Sighting(ref, frozenset(self.above(ref)), container, kill)
-            self._sightings[ref.namespace].setdefault((name, container, when), sighting)
-
     def kills_of(self, ref: Ref) -> Iterator[tuple[str, Kill]]:
-        """By container, of pods that have gone too."""
-        for each in self._sightings.get(ref.namespace, {}).values():
-            # Its owners may have been heard of only after the kill.
-            if any(ref in self.above(owner) for owner in each.owners):
-                yield each.container, each.kill
+        return self._kills.of(ref)
 
     def forget_old_kills(self) -> None:
-        for namespace, sightings in list(self._sightings.items()):
-            for key, each in list(sightings.items()):
-                pod = self._objects.get(each.pod)
-                shown = (
-                    {(name, kill[0]) for name, kill in _kills_in_status(pod)} if isinstance(pod, Pod) else ()
-                )
-                if (
-                    each.container,
-                    each.kill.time,
-                ) not in shown and each.kill.time < time.time() - _KILLS_LAST:
-                    del sightings[key]
-            if not sightings:
-                del self._sightings[namespace]
-
-
-def _kills_in_status(pod: Pod) -> list[tuple[str, tuple[int, str, int]]]:
-    created = pod.metadata.creation_timestamp
-    found = status_kills(pod, int(created.timestamp()) if created else 0)
-    return [(container, (kill.time, kill.pod, kill.limit or 0)) for container, kill in found]
+        self._kills.forget_old()

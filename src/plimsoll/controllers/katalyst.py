@@ -8,7 +8,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from plimsoll.controllers.advisor import Advisor, Waiting
-from plimsoll.controllers.inventory import Target
+from plimsoll.controllers.inventory import Referent
 from plimsoll.controllers.publishing import Publisher, Wish
 from plimsoll.controllers.recommendations import API_VERSION, RecommendationObjects, is_ours
 from plimsoll.controllers.tools import Tools
@@ -131,7 +131,7 @@ class KatalystController(Publisher[KatalystAutoscaler]):
     async def _follow(
         self,
         item: KatalystAutoscaler,
-        target: Target,
+        target: Referent,
         owned: list[KatalystRecommendation],
         found: list[StatusCondition],
     ) -> float | None:
@@ -162,7 +162,7 @@ class KatalystController(Publisher[KatalystAutoscaler]):
         return again
 
     async def _recommend(
-        self, item: KatalystAutoscaler, target: Target, ours: KatalystRecommendation | None
+        self, item: KatalystAutoscaler, target: Referent, ours: KatalystRecommendation | None
     ) -> list[StatusCondition] | None:
         """Write our recommendation. None if there is nothing more to do until something changes."""
         before = ours.spec if ours else Recommendations()
@@ -190,7 +190,7 @@ class KatalystController(Publisher[KatalystAutoscaler]):
         return [self._provided(item, bool(ours), counsel), *counsel.conditions]
 
     def _advise_pods(
-        self, item: KatalystAutoscaler, target: Target, shared: Advice, before: Recommendations
+        self, item: KatalystAutoscaler, target: Referent, shared: Advice, before: Recommendations
     ) -> dict[str, Advice | None]:
         """A pod with too little history of its own gets no less than the whole workload."""
         claim, fallback = self._claims[item.key], {slot: each.target for slot, each in shared.items()}

@@ -25,7 +25,7 @@ _BATCH = 128
 _SAVES_A_CYCLE, _SHARE_SAVED_A_CYCLE = 100, 0.1
 
 
-def settled(now: float) -> int:
+def settled_hour(now: float) -> int:
     """The end of the last hour for which no more samples are expected."""
     return int(now - SETTLING_TIME) // HOUR * HOUR
 
@@ -72,14 +72,14 @@ class Library:
         return new
 
     def _beginning(self, ref: Ref) -> int:
-        end = settled(time.time())
+        end = settled_hour(time.time())
         if not self._has_past:
             return end
         # Only a StatefulSet's pod has a past under the same name.
         for pod in self._inventory.pods_of(ref) if ref.kind == "Pod" else ():
             owner, created = pod.metadata.controller, pod.metadata.creation_timestamp
             if created and owner and owner.kind != "StatefulSet":
-                return max(settled(created.timestamp()), end - WINDOW)
+                return max(settled_hour(created.timestamp()), end - WINDOW)
         return end - WINDOW
 
     async def close_hours(self, entries: Sequence[Entry], until: int) -> None:

@@ -24,7 +24,7 @@ from plimsoll.controllers.quota import QuotaController
 from plimsoll.controllers.quota_metrics import QuotaMetrics
 from plimsoll.controllers.recommendations import RECOMMENDATIONS
 from plimsoll.controllers.settings import ApplySettings, Settings
-from plimsoll.controllers.supervisor import Plan, Supervisor
+from plimsoll.controllers.supervisor import Blueprint, Supervisor
 from plimsoll.controllers.tools import Tools
 from plimsoll.controllers.webhooks import Webhooks
 from plimsoll.controllers.writer import Writer
@@ -68,16 +68,20 @@ class Operator:
 
     async def run(self) -> None:
         self._service.unreadiness = self._unreadiness
-        plans = [
-            Plan("vpa", [vpa.AUTOSCALERS], self._build_vpa),
-            Plan("katalyst", [katalyst.AUTOSCALERS, RECOMMENDATIONS], self._build_katalyst),
-            Plan("quota", [CONFIGS], self._build_quota, uses=[SUBNAMESPACES]),
+        blueprints = [
+            Blueprint("vpa", [vpa.AUTOSCALERS], self._build_vpa),
+            Blueprint("katalyst", [katalyst.AUTOSCALERS, RECOMMENDATIONS], self._build_katalyst),
+            Blueprint("quota", [CONFIGS], self._build_quota, uses=[SUBNAMESPACES]),
         ]
         jobs: list[Coroutine[Any, Any, object]] = [
             self._definitions.informer.run(),
             self._leadership.run(),
             self._keep_advisor(),
-            *(self._supervisor.keep(plan) for plan in plans if plan.name in self._settings.controllers),
+            *(
+                self._supervisor.keep(blueprint)
+                for blueprint in blueprints
+                if blueprint.name in self._settings.controllers
+            ),
             *([self._webhooks.run()] if self._webhooks else []),
         ]
         everything = asyncio.create_task(first_of(*jobs))
@@ -103,10 +107,10 @@ class Operator:
         """Pods are watched only once some controller needs them."""
         await self._needs_advisor.wait()
         _log.info("usage comes from %s", "Prometheus" if self._settings.prometheus else "the metrics API")
-        plans = [Plan("history", [], lambda: self._advisor)]
+        blueprints = [Blueprint("history", [], lambda: self._advisor)]
         if apply := self._settings.apply:
-            plans.append(Plan("apply", [], partial(self._build_apply, apply)))
-        await gather_or_cancel(map(self._supervisor.keep, plans))
+            blueprints.append(Blueprint("apply", [], partial(self._build_apply, apply)))
+        await gather_or_cancel(map(self._supervisor.keep, blueprints))
 
     def _build_apply(self, settings: ApplySettings) -> ApplyController:
         self._applier = ApplyController(self._tools, settings, self._advisor, self._apply_metrics)

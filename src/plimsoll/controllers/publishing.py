@@ -1,7 +1,6 @@
 """What the VPA and Katalyst controllers share: following objects and their pods, and writing with care."""
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,7 +8,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from plimsoll.controllers.advisor import Advisor, Waiting
 from plimsoll.controllers.claims import Claim
-from plimsoll.controllers.inventory import Target
+from plimsoll.controllers.index import Index
+from plimsoll.controllers.inventory import Referent
 from plimsoll.controllers.statuses import Contested, Statuses
 from plimsoll.controllers.tools import Tools
 from plimsoll.errors import PlimsollError
@@ -24,7 +24,7 @@ from plimsoll.model.units import abridged
 from plimsoll.plan.reasons import Finding as Obstacle
 from plimsoll.plan.reasons import Reason
 from plimsoll.plan.rollout.brief import Brief, Options
-from plimsoll.plan.rollout.target import Target as Goals
+from plimsoll.plan.rollout.target import Target
 from plimsoll.runtime.work_queue import WorkQueue
 from plimsoll.sizing.tracking.figures import Advice, Amounts, Control, Figures, advise, sizes_today
 from plimsoll.sizing.tracking.findings import Finding, cap_kills, low_confidence
@@ -58,7 +58,7 @@ class Publisher(ABC, Generic[Item]):
         self.resource, self._tools, self._advisor = resource, tools, advisor
         self._inventory, self._writer = advisor.inventory, tools.writer
         self._objects: dict[Key, Item] = {}
-        self._by_target: dict[Ref, set[Key]] = defaultdict(set)
+        self._by_target: Index[Ref, Key] = Index()
         self._claims: dict[Key, Claim] = {}
         self._statuses = Statuses(resource, tools)
         self._queue = WorkQueue(name, self._attempt, tools.metrics.errors.labels(name).inc)
@@ -85,10 +85,10 @@ class Publisher(ABC, Generic[Item]):
 
     @property
     def targets(self) -> Collection[Ref]:
-        return self._by_target.keys()
+        return self._by_target.names
 
     def aimed_at(self, ref: Ref) -> list[Item]:
-        return [self._objects[key] for key in self._by_target.get(ref, ())]
+        return [self._objects[key] for key in self._by_target[ref]]
 
     def advice_on(self, item: Item) -> Advice | None:
         claim = self._claims.get(item.key)
@@ -101,7 +101,7 @@ class Publisher(ABC, Generic[Item]):
         if brief and why:
             return replace(brief, hold=Obstacle(Reason.RIVAL, f"{why}, so Plimsoll changes no pod"))
         if brief and self._was_retargeted(item):
-            return replace(brief, target=Goals(), hold=Obstacle(Reason.NO_TARGET, "its target has changed"))
+            return replace(brief, target=Target(), hold=Obstacle(Reason.NO_TARGET, "its target has changed"))
         return brief
 
     def wake_all(self) -> None:
@@ -125,23 +125,21 @@ class Publisher(ABC, Generic[Item]):
 
     def _note(self, key: Key, item: Item | None) -> None:
         if old := self._objects.pop(key, None):
-            self._by_target[ref := self._ref_of(old)].remove(key)
+            self._by_target.set(ref := self._ref_of(old), key, False)
             self._wake_target(ref)
-            if not self._by_target[ref]:
-                del self._by_target[ref]
             if item is None or item.metadata.uid != old.metadata.uid:
                 self._give_up(key)
                 self._statuses.forget(key)
                 self._contested.discard(key)
         if item:
             self._objects[key] = item
-            self._by_target[ref := self._ref_of(item)].add(key)
+            self._by_target.set(ref := self._ref_of(item), key, True)
             self._wake_target(ref)
         self._wake_applier(old)
         self._wake_applier(item)
 
     def _wake_target(self, ref: Ref) -> None:
-        for key in self._by_target.get(ref, ()):
+        for key in self._by_target[ref]:
             self._queue.add(key)
 
     def _wake_applier(self, item: Item | None) -> None:
@@ -172,7 +170,7 @@ class Publisher(ABC, Generic[Item]):
         if claim := self._claims.pop(key, None):
             self._advisor.claims.update(claim, [])
 
-    def _look_up(self, item: Item) -> tuple[Target, list[StatusCondition]]:
+    def _look_up(self, item: Item) -> tuple[Referent, list[StatusCondition]]:
         target = self._inventory.target(item.metadata.namespace, self._target_of(item))
         found = [condition(Finding.UNSUPPORTED, *target.refusal)] if target.refusal else []
         if all(pod.finished for pod in target.pods):
@@ -183,7 +181,7 @@ class Publisher(ABC, Generic[Item]):
             )
         return target, found
 
-    def _consult(self, item: Item, target: Target, wish: Wish, pods: Iterable[Ref] = ()) -> Counsel | None:
+    def _consult(self, item: Item, target: Referent, wish: Wish, pods: Iterable[Ref] = ()) -> Counsel | None:
         """None during a wait that is too short to speak of. `pods` are sized by themselves too."""
         claim = self._claims.get(item.key)
         if claim and claim.workload != target.ref:
@@ -236,7 +234,7 @@ class Publisher(ABC, Generic[Item]):
         message = self._last_provided(item).message
         return message.startswith(_FOR) and message != self._subject(item)
 
-    async def _check_names(self, item: Item, target: Target, named: Iterable[str]) -> None:
+    async def _check_names(self, item: Item, target: Referent, named: Iterable[str]) -> None:
         specs = [*filter(None, [target.template]), *(pod.spec for pod in target.pods)]
         known = {each.name for spec in specs for each in spec.long_running}
         for name in sorted(set(named) - known - {"*", ""}) if known else ():

@@ -153,10 +153,9 @@ class Quality(Collector):
                 if self._shown:
                     reserved.add_metric([resource, against], self._shown[0].get((resource, against), 0))
         workloads = GaugeMetricFamily("plimsoll_workloads", "By the state of their advice.", labels=["state"])
-        for state in (
-            ("fetching", "no_samples", "low_confidence", "confident", "withheld") if self._shown else ()
-        ):
-            workloads.add_metric([state], self._shown[1].get(state, 0) if self._shown else 0)
+        if self._shown:
+            for state in "fetching", "no_samples", "low_confidence", "confident", "withheld":
+                workloads.add_metric([state], self._shown[1].get(state, 0))
         kills = CounterMetricFamily(
             "plimsoll_oom_kills", "Of containers that are advised.", value=self._kills
         )

@@ -1,11 +1,11 @@
 """Katalyst's recommendation objects: whose each is, and writing ours and the statuses of all."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 
+from plimsoll.controllers.index import Index
 from plimsoll.controllers.statuses import Statuses
 from plimsoll.controllers.tools import Tools
 from plimsoll.kube.client import ApiResource, NotFound
@@ -35,27 +35,25 @@ class RecommendationObjects:
         self._writer, self._wake = tools.writer, wake
         self._statuses = Statuses(RECOMMENDATIONS, tools)
         self._objects: dict[Key, KatalystRecommendation] = {}
-        self._by_owner: dict[Key, set[Key]] = defaultdict(set)
+        self._by_owner: Index[Key, Key] = Index()
         self.informer = Informer(
             tools.api, RECOMMENDATIONS, partial(read, KatalystRecommendation), self._note
         )
 
     def _note(self, key: Key, item: KatalystRecommendation | None) -> None:
         if old := self._objects.pop(key, None):
-            self._by_owner[owner := _owner_of(old)].remove(key)
+            self._by_owner.set(owner := _owner_of(old), key, False)
             self._wake(owner)
-            if not self._by_owner[owner]:
-                del self._by_owner[owner]
         if item:
             self._objects[key] = item
-            self._by_owner[owner := _owner_of(item)].add(key)
+            self._by_owner.set(owner := _owner_of(item), key, True)
             self._wake(owner)
         else:
             self._statuses.forget(key)
 
     def naming(self, owner: Key) -> list[KatalystRecommendation]:
         """Anyone else's before ours, and the oldest first."""
-        found = (self._objects[key] for key in self._by_owner.get(owner, ()))
+        found = (self._objects[key] for key in self._by_owner[owner])
         return sorted(found, key=lambda each: (is_ours(each), each.seniority))
 
     async def write(

@@ -21,7 +21,7 @@ FIRST_PAUSE, LONGEST_PAUSE = 1.0, 60.0
 _log = logging.getLogger(__name__)
 
 
-class Plan(NamedTuple):
+class Blueprint(NamedTuple):
     name: str
     needs: Sequence[ApiResource]
     build: Callable[[], Controller]
@@ -35,26 +35,35 @@ class Supervisor:
         self._informers = [definitions.informer]
         metrics.registry.register(Informers(self._informers))
 
-    async def keep(self, plan: Plan) -> NoReturn:
-        running, errors = self._metrics.running.labels(plan.name), self._metrics.errors.labels(plan.name)
+    async def keep(self, blueprint: Blueprint) -> NoReturn:
+        running, errors = (
+            self._metrics.running.labels(blueprint.name),
+            self._metrics.errors.labels(blueprint.name),
+        )
         await self._definitions.informer.synced.wait()
         pause = FIRST_PAUSE
         while True:
-            followed = [*plan.needs, *plan.uses]
+            followed = [*blueprint.needs, *blueprint.uses]
             state, started = self._definitions.state(followed), time.monotonic()
-            if missing := [each.kind for each in plan.needs if not self._definitions.stored_version(each)]:
-                _log.info("%s: waiting for the CRD of %s", plan.name, " and ".join(missing))
+            if missing := [
+                each.kind for each in blueprint.needs if not self._definitions.stored_version(each)
+            ]:
+                _log.info("%s: waiting for the CRD of %s", blueprint.name, " and ".join(missing))
                 await self._definitions.change(followed, state)
                 continue
             try:
-                with running.track_inprogress(), closing(plan.build()) as controller:
+                with running.track_inprogress(), closing(blueprint.build()) as controller:
                     await first_of(self._run(controller), self._definitions.change(followed, state))
             except Exception as error:
                 errors.inc()
                 pause = FIRST_PAUSE if time.monotonic() - started > LONGEST_PAUSE else pause
                 is_bug = not isinstance(error, PlimsollError)
                 _log.error(
-                    "%s failed, and will start again in %g s: %s", plan.name, pause, error, exc_info=is_bug
+                    "%s failed, and will start again in %g s: %s",
+                    blueprint.name,
+                    pause,
+                    error,
+                    exc_info=is_bug,
                 )
                 await asyncio.sleep(pause)
                 pause = min(2 * pause, LONGEST_PAUSE)

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import ssl
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -12,15 +11,13 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from plimsoll.controllers.apply.admission import Admission
+from plimsoll.controllers.certificate import Certificate
 from plimsoll.controllers.judges import Judges
 from plimsoll.controllers.settings import WebhookSettings
-from plimsoll.errors import PlimsollError
 from plimsoll.model.live import Annotations
 from plimsoll.model.slim import Slim
-from plimsoll.runtime.service import listen
+from plimsoll.runtime.service import serving
 
-# Two objects, each of the largest size that the API server takes.
-_LARGEST_REVIEW = 7 * 2**20
 _NULL = msgspec.Raw(b"null")
 
 _log = logging.getLogger(__name__)
@@ -55,67 +52,22 @@ class _Judged(Slim, frozen=True):
         return self.spec, self.metadata.owner_references, replace(self.metadata.annotations, paused="")
 
 
-class Certificate:
-    """Read again when its files change. A pair that cannot be used leaves the last one in force."""
-
-    def __init__(self, settings: WebhookSettings) -> None:
-        self._paths = settings.certificate, settings.key
-        self._stamp = self._look()
-        self._current = self._load()
-        self.context = self._load()
-        self.context.sni_callback = self._choose
-
-    def _look(self) -> list[object]:
-        return [path.exists() and ((seen := path.stat()).st_ino, seen.st_mtime_ns) for path in self._paths]
-
-    def _load(self) -> ssl.SSLContext:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        try:
-            context.load_cert_chain(*self._paths, password="")
-        except OSError as error:
-            is_tls = isinstance(error, ssl.SSLError)
-            cause = "they are not a matching, unencrypted PEM pair" if is_tls else error.strerror
-            raise PlimsollError(
-                f"cannot serve TLS with {self._paths[0]} and {self._paths[1]}: {cause}"
-            ) from None
-        return context
-
-    def _choose(self, connection: ssl.SSLSocket | ssl.SSLObject, *_: object) -> None:
-        """Called at each handshake, whether or not the client names a server."""
-        if (stamp := self._look()) != self._stamp:
-            self._stamp = stamp
-            try:
-                self._current = self._load()
-                _log.info("serving a new certificate")
-            except PlimsollError as error:
-                _log.warning("keeping the last certificate: %s", error)
-        connection.context = self._current
-
-
 class Webhooks:
     def __init__(
         self, settings: WebhookSettings, judges: Judges, admission: Callable[[], Admission | None]
     ) -> None:
-        self._admission = admission
-        self._address, self._certificate, self._judges = settings.address, Certificate(settings), judges
+        self._address, self._judges, self._admission = settings.address, judges, admission
+        self._certificate = Certificate(settings.certificate, settings.key)
         self.is_listening = False
 
     async def run(self) -> None:
-        application = web.Application(client_max_size=_LARGEST_REVIEW)
-        application.add_routes(
-            [
-                web.post("/validate", partial(_answer, self._validate)),
-                web.post("/mutate", partial(_answer, self._mutate)),
-            ]
-        )
-        runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
-        await runner.setup()
-        try:
-            await listen(runner, self._address, "webhooks", self._certificate.context)
+        routes = [
+            web.post("/validate", partial(_answer, self._validate)),
+            web.post("/mutate", partial(_answer, self._mutate)),
+        ]
+        async with serving("webhooks", routes, [self._address], self._certificate.context):
             self.is_listening = True
             await asyncio.Event().wait()
-        finally:
-            await runner.cleanup()
 
     def _validate(self, asked: _Request) -> dict[str, object]:
         new, old = (

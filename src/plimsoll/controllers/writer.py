@@ -5,12 +5,14 @@ from typing import Any
 
 from prometheus_client import Counter
 
+from plimsoll.collect.live import api_resource
 from plimsoll.errors import PlimsollError
 from plimsoll.kube.client import ApiClient, ApiResource
 from plimsoll.kube.events import Events, Subject
+from plimsoll.kube.informer import Key
 from plimsoll.model.live import LiveObject
 
-_PODS = ApiResource("v1", "pods", "Pod")
+_PODS = api_resource("Pod")
 
 
 class Writer:
@@ -22,9 +24,7 @@ class Writer:
         self._begin(resource)
         return await self._api.create(resource, namespace, fields)
 
-    async def patch(
-        self, resource: ApiResource, key: tuple[str, str], version: str, changes: dict[str, Any]
-    ) -> str:
+    async def patch(self, resource: ApiResource, key: Key, version: str, changes: dict[str, Any]) -> str:
         self._begin(resource)
         metadata = changes.get("metadata", {}) | {"resourceVersion": version}
         return await self._api.patch(resource, *key, changes | {"metadata": metadata})
@@ -34,20 +34,18 @@ class Writer:
         key = namespace, f"{name}/status"
         return await self.patch(resource, key, item.metadata.resource_version, {"status": changes})
 
-    async def delete(self, resource: ApiResource, key: tuple[str, str], version: str) -> None:
+    async def delete(self, resource: ApiResource, key: Key, version: str) -> None:
         self._begin(resource)
         await self._api.delete(resource, *key, version)
 
-    async def resize(
-        self, key: tuple[str, str], version: str, spec: dict[str, Any], *, is_dry_run: bool
-    ) -> str:
+    async def resize(self, key: Key, version: str, spec: dict[str, Any], *, is_dry_run: bool) -> str:
         self._begin(_PODS)
         changes = {"metadata": {"resourceVersion": version}, "spec": spec}
         return await self._api.patch(
             _PODS, key[0], f"{key[1]}/resize", changes, is_strategic=True, is_dry_run=is_dry_run
         )
 
-    async def evict(self, key: tuple[str, str], uid: str, *, is_dry_run: bool) -> None:
+    async def evict(self, key: Key, uid: str, *, is_dry_run: bool) -> None:
         self._begin(_PODS)
         await self._api.evict(*key, uid, is_dry_run=is_dry_run)
 

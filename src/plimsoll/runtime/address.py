@@ -20,5 +20,10 @@ class Address(NamedTuple):
             raise ValueError(f"{text!r} is not an address such as 127.0.0.1:{default_port}")
         return cls(host.strip("[]") or "0.0.0.0", int(port))
 
+    @property
+    def interface(self) -> str | None:
+        """None for all. Go and gRPC take either wildcard for both IPv4 and IPv6, and asyncio for only one."""
+        return None if self.host in ("0.0.0.0", "::") else self.host
+
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"

@@ -4,9 +4,8 @@ import asyncio
 import logging
 import signal
 import ssl
-import time
-from collections.abc import Callable, Coroutine, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from aiohttp import web
@@ -15,6 +14,10 @@ from prometheus_client.exposition import choose_encoder
 
 from plimsoll.errors import PlimsollError
 from plimsoll.runtime.address import Address
+from plimsoll.runtime.logs import start_logging
+
+# An AdmissionReview holds two objects, each of up to the 3 MiB that the API server takes.
+_LARGEST_REQUEST = 7 * 2**20
 
 _log = logging.getLogger(__name__)
 
@@ -32,34 +35,25 @@ class Service:
 
     def run(self, work: Callable[[], Coroutine[Any, Any, object]], addresses: Sequence[Address]) -> None:
         """Until SIGTERM or SIGINT cancels `work`, which then cleans up. Its failure ends the service."""
-        _start_logging()
+        start_logging()
         asyncio.run(self._run(work, addresses))
 
     async def _run(
         self, work: Callable[[], Coroutine[Any, Any, object]], addresses: Sequence[Address]
     ) -> None:
-        application = web.Application()
-        application.add_routes(
-            [
-                web.get("/healthz", self._alive),
-                web.get("/livez", self._alive),
-                web.get("/health-check", self._alive),  # Crane's name
-                web.get("/readyz", self._ready),
-                web.get("/metrics", self._metrics),
-            ]
-        )
-        runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
-        await runner.setup()
-        try:
-            for address in dict.fromkeys(addresses):
-                await listen(runner, address, "probes and metrics")
+        routes = [
+            web.get("/healthz", self._alive),
+            web.get("/livez", self._alive),
+            web.get("/health-check", self._alive),  # Crane's name
+            web.get("/readyz", self._ready),
+            web.get("/metrics", self._metrics),
+        ]
+        async with serving("probes and metrics", routes, addresses):
             task = asyncio.create_task(work())
             for number in signal.SIGTERM, signal.SIGINT:
                 asyncio.get_running_loop().add_signal_handler(number, self._stop, task)
             with suppress(asyncio.CancelledError):
                 await task
-        finally:
-            await runner.cleanup()
         _log.info("stopped")
 
     def _stop(self, task: asyncio.Task[object]) -> None:
@@ -80,28 +74,21 @@ class Service:
         return web.Response(body=page, headers={"Content-Type": content_type})
 
 
-async def listen(
-    runner: web.AppRunner, address: Address, what: str, tls: ssl.SSLContext | None = None
-) -> None:
+@asynccontextmanager
+async def serving(
+    what: str, routes: Sequence[web.RouteDef], addresses: Sequence[Address], tls: ssl.SSLContext | None = None
+) -> AsyncIterator[None]:
+    application = web.Application(client_max_size=_LARGEST_REQUEST)
+    application.add_routes(routes)
+    runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
+    await runner.setup()
     try:
-        await web.TCPSite(runner, *address, ssl_context=tls).start()
-    except OSError as error:
-        raise PlimsollError(f"cannot listen on {address}: {error.strerror}") from None
-    _log.info("serving %s on %s", what, address)
-
-
-class _OneLine(logging.Formatter):
-    """Names and messages come from other people, and must not forge a line."""
-
-    converter = staticmethod(time.gmtime)
-
-    def formatMessage(self, record: logging.LogRecord) -> str:  # noqa: N802
-        text = super().formatMessage(record)
-        return text if text.isprintable() else text.encode("unicode_escape").decode()
-
-
-def _start_logging() -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(_OneLine("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ"))
-    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
-    logging.getLogger("plimsoll").setLevel(logging.INFO)
+        for address in dict.fromkeys(addresses):
+            try:
+                await web.TCPSite(runner, address.interface, address.port, ssl_context=tls).start()
+            except OSError as error:
+                raise PlimsollError(f"cannot listen on {address}: {error.strerror}") from None
+            _log.info("serving %s on %s", what, address)
+        yield
+    finally:
+        await runner.cleanup()
