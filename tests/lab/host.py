@@ -40,7 +40,7 @@ class Host:
 
     def put(self, path, text):
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(".draft")
+        draft = path.with_name(f".{path.name}.draft")
         draft.write_text(f"{text}\n" if text else "")
         draft.replace(path)
 
