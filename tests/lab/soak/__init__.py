@@ -1,0 +1,1 @@
+"""The operator and the agent under faults, while their inputs keep changing."""
