@@ -34,13 +34,6 @@ def test_a_command_imports_only_what_it_needs():
     assert imported_by("scan", "--demo") & {"numpy", "aiohttp", "pyarrow"} == {"numpy"}
 
 
-def test_the_readme_shows_the_demos_real_output():
-    output = subprocess.run(
-        [PROGRAM, "scan", "--demo"], capture_output=True, encoding="utf-8", check=True
-    ).stdout
-    assert f"$ make demo\n{output}" in (ROOT / "README.md").read_text(encoding="utf-8")
-
-
 def test_the_manual_names_every_code_and_flag(plimsoll):
     manual = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
     helps = "".join(

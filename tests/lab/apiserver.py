@@ -8,6 +8,7 @@ import ssl
 import trustme
 import yaml
 
+from tests.lab.manifests import pod, resource
 from tests.lab.process import Process, eventually, free_port
 from tests.lab.relays import Tunnel
 
@@ -208,6 +209,21 @@ class ApiServer:
             path = f"/apis/{spec['group']}/{version}/{spec['names']['plural']}"
             eventually(lambda path=path: self.request("GET", path)[0] == 200)
 
+    def expose(self, namespace, name, port, labels=None):
+        """A Service whose one pod, at an address reserved for documentation, is a port on loopback."""
+        address = f"192.0.2.{len(self.pod_network.routes) + 1}"
+        self.pod_network.routes[f"{address}:9090"] = port
+        self.request("POST", "/api/v1/namespaces", resource("Namespace", namespace))
+        backend = pod(f"backend-{address}", namespace=namespace)
+        backend["status"] |= {"podIP": address, "podIPs": [{"ip": address}]}
+        target = {"kind": "Pod", "name": backend["metadata"]["name"], "namespace": namespace}
+        ports = [{"name": "web", "port": 9090}]
+        subsets = [{"addresses": [{"ip": address, "targetRef": target}], "ports": ports}]
+        service = resource("Service", name, namespace, api_version="v1", labels=labels, spec={"ports": ports})
+        objects = backend, service, resource("Endpoints", name, namespace, api_version="v1", subsets=subsets)
+        self.create(*objects)
+        return objects
+
     def events(self, item):
         """Each reason's messages."""
         namespace, found = item["metadata"].get("namespace", "default"), {}
@@ -235,8 +251,8 @@ class ApiServer:
         rules = [{"apiGroups": ["*"], "resources": resources, "verbs": [verb]}]
         binding = {"roleRef": {"kind": scope, "name": name}, "subjects": [{"kind": "User", "name": user}]}
         self.create(head | {"kind": scope, "rules": rules}, head | binding | {"kind": f"{scope}Binding"})
-        resource, _, subresource = resources[0].partition("/")
-        attributes = {"namespace": namespace, "verb": verb, "resource": resource, "subresource": subresource}
+        plural, _, subresource = resources[0].partition("/")
+        attributes = {"namespace": namespace, "verb": verb, "resource": plural, "subresource": subresource}
         review = {"spec": {"user": user, "resourceAttributes": attributes}}
         path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
         eventually(lambda: self.call("POST", path, review)["status"]["allowed"])
