@@ -1,14 +1,16 @@
 PYTHON ?= python3
+WORKERS ?= 3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-node test-browser lint tools constraints
+.PHONY: demo test test-node test-browser test-install lint benchmarks tools constraints
 
 demo: .venv/.installed
 	@$(BIN)/plimsoll scan --demo
 
+# Most tests wait on a server, so there are more workers than a small machine has cores.
 test: tools
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile
 
 # A real kubelet in QEMU. On Debian, as root or with sudo, it installs what it needs.
 test-node: tools
@@ -18,6 +20,13 @@ test-node: tools
 # The HTML report in Debian's Chromium, which it installs likewise.
 test-browser: .venv/.installed-dev
 	$(BIN)/pytest tests/browser
+
+# From a wheel and from git, into an empty environment.
+test-install: .venv/.installed-dev
+	$(BIN)/pytest tests/install
+
+benchmarks: tools
+	$(BIN)/python -m benchmarks $(ARGUMENTS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check src tests benchmarks tools

@@ -26,7 +26,7 @@ ELSEWHERE = re.compile(
     r"docker "  # there is no engine
     r"|helm (install|upgrade|uninstall) |kubectl rollout "  # tests/node
     r"|\S*(pip|pipx|uv tool) install |\S*python3? -m venv |\S*plimsoll --install-completion"  # tests/install
-    r"|make |\S*python -m benchmarks|JUDGED_SCENES="
+    r"|make |\S*python -m benchmarks"
 )
 
 

@@ -1,6 +1,8 @@
 """Patches, as kubectl builds them and a real API server takes them."""
 
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 import yaml
@@ -82,6 +84,12 @@ def test_an_earlier_patch_stays_when_its_workload_needs_no_more(write, tmp_path)
     before = contents(tmp_path / "sizes")
     write(built(tmp_path), USAGE)
     assert contents(tmp_path / "sizes") == before
+
+
+def test_a_folder_of_format_1_is_added_to(write, tmp_path):
+    shutil.copytree(Path(__file__).with_name("version-1"), tmp_path / "sizes")
+    write(OBJECTS[2:], USAGE)
+    assert "4Gi" not in yaml.safe_dump(built(tmp_path))
 
 
 @pytest.mark.parametrize("name", ["kustomization.yaml", "kustomization.yml"])

@@ -19,7 +19,7 @@ from plimsoll.report.formats import Document
 from plimsoll.report.text import printable
 from plimsoll.sizing.advice import Rule, TargetAdvice
 
-_HEADER, _INDEX = "# Written by plimsoll.\n", "kustomization.yaml"
+_HEADER, _INDEX = "# Written by plimsoll, format 1.\n", "kustomization.yaml"
 _OTHER_INDEXES = "kustomization.yml", "Kustomization"
 _VERSIONS = dict.fromkeys(["Deployment", "StatefulSet", "DaemonSet", "ReplicaSet"], "apps/v1") | {
     "CronJob": "batch/v1",
