@@ -28,7 +28,7 @@ def rounds(faults, random):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--faults", type=int, default=200)
+    parser.add_argument("--faults", type=int, default=200, choices=range(1, 1001), metavar="1..1000")
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
     # After a failure the logs stay.
