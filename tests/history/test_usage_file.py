@@ -76,6 +76,7 @@ def columns(**changes):
         pytest.param(table().replace("\n", ",\n"), id="trailing-separator"),
         pytest.param(table().replace("web", "Web", 1), id="letter-case-of-a-name"),
         pytest.param(table().replace("web", "web\0", 1), id="padded-name"),
+        pytest.param(table().replace("web", "web.", 1), id="name-with-a-full-stop"),
         pytest.param(
             table(time=lambda t: f"{t + timedelta(hours=2):%Y-%m-%d %H:%M} GMT+2"), id="named-offset"
         ),

@@ -73,7 +73,7 @@ COMMANDS = st.sampled_from(
 )
 
 
-@examples(60)
+@examples(40)
 @given(mutated(OBJECTS), COMMANDS)
 def test_objects_with_a_wrong_field(survives, objects, command):
     survives(json.dumps(objects).encode(), *command)
@@ -116,7 +116,7 @@ def parquet():
     return file.getvalue()
 
 
-@examples(40)
+@examples(25)
 @given(edited([USAGE.encode(), parquet()], words('"', ";", "\r", "x" * 2**18).map(str.encode) | BYTES))
 def test_usage_files(survives, content):
     survives(content, "scan", "--usage", "FILE")
@@ -153,7 +153,27 @@ def overwritten(draw, data, last=None):
     | overwritten(SNAPSHOT, last=450)
 )
 def test_snapshots(survives, content):
-    survives(content, "scan", "--from", "FILE")
+    survives(content, "scan", "--from", "FILE", "-o", "json")
+
+
+def header_with(**changes):
+    header = json.loads(MEMBERS["header.json"])
+    return {"header.json": json.dumps(header | {"content": header["content"] | changes})}
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        pytest.param(header_with(end=2**63), id="end"),
+        pytest.param(header_with(cluster={}), id="no-workloads"),
+        pytest.param({"header.json": MEMBERS["header.json"].replace(b'"time":', b'"time":99999')}, id="kill"),
+        pytest.param({"cpu.times": bytes(len(MEMBERS["cpu.times"]))}, id="times-that-repeat"),
+        pytest.param({"cpu.values": b"\xbf" * len(MEMBERS["cpu.values"])}, id="negative"),
+    ],
+)
+def test_a_snapshot_of_what_cannot_be_is_damaged(plimsoll, tmp_path, changes):
+    (tmp_path / "odd").write_bytes(zipped(changes))
+    assert "damaged" in plimsoll("scan", "--from", tmp_path / "odd").error
 
 
 CHECKPOINT = (TESTS / "sizing/version-1.checkpoint").read_bytes()

@@ -10,7 +10,7 @@ from plimsoll.history.recording import PodContainer, Recording
 from plimsoll.model.objects import Cluster, Container, Pod, PodSpec, Requirements
 from plimsoll.model.owners import Ownership, Ref
 from plimsoll.model.units import HOUR, Resource, abridged
-from plimsoll.model.usage import ContainerHistory, ContainerId, History, OomKill, Series
+from plimsoll.model.usage import LATEST_TIME, ContainerHistory, ContainerId, History, OomKill, Series
 from plimsoll.model.workloads import Workload
 
 
@@ -71,7 +71,8 @@ def status_kills(pod: Pod, now: int) -> list[tuple[str, OomKill]]:
     for status in pod.status.container_statuses + pod.status.init_container_statuses:
         for ended in status.last_state.terminated, status.state.terminated:
             if ended and ended.reason == "OOMKilled" and status.name in limits:
-                time = int(ended.finished_at.timestamp()) if ended.finished_at else now
+                stated = int(ended.finished_at.timestamp()) if ended.finished_at else -1
+                time = stated if 0 <= stated < LATEST_TIME else now  # Go's unset time is in the year 1.
                 limit = limits[status.name]
                 kills.append((status.name, OomKill(time, pod.metadata.name, limit.value if limit else 0)))
     return kills

@@ -70,6 +70,8 @@ def _read_offline(source: Source) -> Observation:
     if not source.files:
         return Observation(None, History(now, now))
     snapshot, files = snapshot_or_files(source.files)
+    if snapshot and not snapshot.workloads:
+        raise PlimsollError(f"{source.files[0]} is damaged: it holds no workloads")
     if snapshot:
         return snapshot
     cluster, warnings = parse_cluster(files, source.namespace or "default")

@@ -66,7 +66,7 @@ def _group_rows(file: FileTable, times: NDArray[np.int64]) -> list[tuple[list[st
 def _unify_spellings(names: list[str], codes: NDArray[np.int32]) -> tuple[list[str], NDArray[np.int32]]:
     """`Web` and `web` are one workload, under its commonest spelling. Split, either might miss a peak."""
     visible = ("".join(filter(str.isprintable, unicodedata.normalize("NFKC", name))) for name in names)
-    folded = [name.strip().casefold() for name in visible]
+    folded = [name.strip().rstrip(".").casefold() for name in visible]
     commonest = {folded[code]: code for code in np.argsort(np.bincount(codes), kind="stable").tolist()}
     return names, np.array([commonest[name] for name in folded], np.int32)[codes]
 

@@ -66,7 +66,7 @@ def _tidy(times: NDArray[np.uint32], values: NDArray[np.floating[Any]]) -> Serie
 
 
 class OomKill(Struct, frozen=True):
-    time: int
+    time: UnixTime
     pod: str
     limit: int | None  # bytes; 0 if the container had no limit, None if that is unknown
 
