@@ -49,7 +49,7 @@ def main():
     growth = soak.growth()
     shares = ", ".join(f"{name} {share:+.1%}" for name, share in growth.items())
     print(f"Memory over the last {len(soak.memory) - 1} rounds: {shares}")
-    assert max(growth.values()) < "memory is not flat"
+    assert max(growth.values()) < MOST_GROWTH, "memory is not flat"
     print("Nothing was lost, doubled or stuck.")
     shutil.rmtree(folder)
 
