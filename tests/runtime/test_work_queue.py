@@ -82,6 +82,27 @@ def test_failures_back_off_until_one_attempt_succeeds_and_hold_up_no_other_key(m
     assert asyncio.run(scenario()) == ([0.25, 0.5, 1, 1, 7, 0.25], ["bad", "good", "bad"], 5)
 
 
+def test_changes_that_come_during_a_pause_do_not_lengthen_it(monkeypatch):
+    monkeypatch.setattr(work_queue, "FIRST_RETRY", 100)
+
+    async def reconcile(_):
+        raise PlimsollError("no")
+
+    async def scenario():
+        delays, loop, queue = [], asyncio.get_running_loop(), WorkQueue("test", reconcile)
+        call_later = loop.call_later
+        monkeypatch.setattr(
+            loop, "call_later", lambda delay, *call: (delays.append(delay), call_later(delay, *call))[1]
+        )
+        async with running(queue):
+            for _ in range(3):
+                queue.add("busy")
+                await settle()
+        return delays
+
+    assert asyncio.run(scenario()) == [100] * 3
+
+
 def test_work_that_was_cancelled_is_done_in_the_next_run():
     async def scenario():
         started = []

@@ -30,13 +30,17 @@ class WorkQueue(Generic[Key]):
         self._wanted: set[Key] = set()
         self._working: set[Key] = set()
         self._timers: dict[Key, asyncio.TimerHandle] = {}
-        self._retry_after: dict[Key, float] = {}
+        self._pauses: dict[Key, float] = {}
 
     def add(self, key: Key) -> None:
         if key not in self._wanted:
             self._wanted.add(key)
             if key not in self._working:
                 self._ready.put_nowait(key)
+
+    def _come_due(self, key: Key) -> None:
+        del self._timers[key]
+        self.add(key)
 
     async def run(self, workers: int) -> None:
         """Until cancelled. A key that was being worked on is then wanted again."""
@@ -52,8 +56,8 @@ class WorkQueue(Generic[Key]):
             if timer := self._timers.pop(key, None):
                 timer.cancel()
             try:
-                if (delay := await self._attempt(key)) is not None:
-                    self._timers[key] = asyncio.get_running_loop().call_later(delay, self.add, key)
+                if (delay := await self._attempt(key, is_early=timer is not None)) is not None:
+                    self._timers[key] = asyncio.get_running_loop().call_later(delay, self._come_due, key)
             except asyncio.CancelledError:
                 self._wanted.add(key)
                 raise
@@ -64,12 +68,13 @@ class WorkQueue(Generic[Key]):
             # Reconciling may never wait, and must not hold up watches or the lease.
             await asyncio.sleep(0)
 
-    async def _attempt(self, key: Key) -> float | None:
+    async def _attempt(self, key: Key, *, is_early: bool) -> float | None:
         try:
             delay = await self._reconcile(key)
         except Exception as error:
-            pause = self._retry_after.get(key, FIRST_RETRY)
-            self._retry_after[key] = min(2 * pause, LONGEST_RETRY)
+            # Only a pause that was waited out doubles. Or a burst of changes would make it minutes long.
+            last = self._pauses.get(key, 0)
+            pause = self._pauses[key] = min(max(last if is_early else 2 * last, FIRST_RETRY), LONGEST_RETRY)
             # A cache that is a moment behind is normal. Only one that stays behind is a failure.
             if isinstance(error, Conflict | NotFound) and pause < _LONGEST_LAG:
                 return pause
@@ -77,5 +82,5 @@ class WorkQueue(Generic[Key]):
             is_bug = not isinstance(error, PlimsollError)
             _log.warning("%s: %s failed, and will be retried: %s", self._name, key, error, exc_info=is_bug)
             return pause
-        self._retry_after.pop(key, None)
+        self._pauses.pop(key, None)
         return delay
