@@ -70,6 +70,7 @@ def test_in_html(run, command):
     page = run(command, "-o", "html")
     assert "=1+1" in page
     assert "<script>x" not in page
+    assert "\x1b[2J" not in page
 
 
 def test_in_markdown(run):

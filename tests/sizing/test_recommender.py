@@ -205,6 +205,8 @@ def test_a_checkpoint_is_small_and_a_bad_one_is_refused():
     assert len(saved) < 12_000
     with pytest.raises(PlimsollError, match="damaged"):
         checkpoint.restore(saved[:-10])
+    with pytest.raises(PlimsollError, match="damaged"):
+        checkpoint.restore(checkpoint.save(replace(checkpoint.restore(saved), end=2**31 + 1)))
     with pytest.raises(PlimsollError, match="version 2"):
         checkpoint.restore(zlib.compress(msgspec.msgpack.encode({"version": 2})))
 

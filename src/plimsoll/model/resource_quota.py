@@ -31,9 +31,11 @@ def charge_of(spec: PodSpec, requests: Quantities) -> Charge:
     """`requests` are the pod's effective ones."""
     usage = {"pods": 1000, "count/pods": 1000}
     for name, amount in requests.items():
-        usage[f"requests.{name}"] = amount.milli_value
         if name in _BUILT_IN or name.startswith("hugepages-"):
-            usage[name] = amount.milli_value
+            usage[name] = usage[f"requests.{name}"] = amount.milli_value
+        # Of the rest, only extended resources are charged, and those are outside Kubernetes' own domain.
+        elif "/" in name and "kubernetes.io/" not in name:
+            usage[f"requests.{name}"] = amount.milli_value
     usage |= {
         f"limits.{name}": q.milli_value for name, q in effective_limits(spec).items() if name in _BUILT_IN
     }

@@ -14,6 +14,7 @@ from plimsoll.report.html import data
 from plimsoll.report.plan.document import node_entries
 from plimsoll.report.plan.outcome import Outcome, Table
 from plimsoll.report.scan.result import Scan
+from plimsoll.report.text import printable
 from plimsoll.sizing.backtest.replay import Contender
 from plimsoll.sizing.backtest.run import Backtest, run_backtest
 from plimsoll.sizing.risk import show_risk
@@ -108,6 +109,10 @@ def _of_scan(scan: Scan, levels: Document) -> Document:
     return content | {"peers": data.peers(backtest), "peersNote": f"Of {which}, after a week's warm-up."}
 
 
+def _shown(value: object) -> object:
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
 def _page(
     headline: str,
     summary: Sequence[str],
@@ -122,7 +127,9 @@ def _page(
     def own(name: str) -> str:
         return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
 
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, finalize=_shown
+    )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     source = (
         history.source

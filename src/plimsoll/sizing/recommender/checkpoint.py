@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plimsoll.errors import PlimsollError
-from plimsoll.model.units import Resource
+from plimsoll.model.units import HOUR, Resource
 from plimsoll.sizing.recommender.state import Hours, State, start
 from plimsoll.sizing.risk import Horizon, Risk
 from plimsoll.sizing.samples import Samples
@@ -68,6 +68,8 @@ def save(state: State) -> bytes:
 def restore(data: bytes) -> State:
     with naming_damage():
         saved = unpack(zlib.decompress(data), _Checkpoint, VERSION)
+        if not (0 <= saved.origin <= saved.end < 2**32 and (saved.end - saved.origin) % HOUR == 0):
+            raise ValueError("its times are impossible")
         blank = start(saved.resource, saved.horizon, saved.risk, 0, saved.origin)
         levels, counts, means, trials, exceeded, exposure, days = (
             np.frombuffer(raw, like.dtype.newbyteorder("<")).reshape(saved.containers, *like.shape[1:])
