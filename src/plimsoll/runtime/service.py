@@ -1,12 +1,14 @@
 """Running a service until it is told to stop."""
 
 import asyncio
+import gc
 import logging
 import signal
 import ssl
+import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from typing import Any, NoReturn
 
 from aiohttp import web
 from prometheus_client import CollectorRegistry, ProcessCollector
@@ -18,6 +20,7 @@ from plimsoll.runtime.logs import start_logging
 
 # An AdmissionReview holds two objects, each of up to the 3 MiB that the API server takes.
 _LARGEST_REQUEST = 7 * 2**20
+_SECONDS_BETWEEN_SWEEPS, _SHARE_SPENT_SWEEPING = 60, 0.001
 
 _log = logging.getLogger(__name__)
 
@@ -49,11 +52,12 @@ class Service:
             web.get("/metrics", self._metrics),
         ]
         async with serving("probes and metrics", routes, addresses):
-            task = asyncio.create_task(work())
+            task, sweeping = asyncio.create_task(work()), asyncio.create_task(_keep_sweeping())
             for number in signal.SIGTERM, signal.SIGINT:
                 asyncio.get_running_loop().add_signal_handler(number, self._stop, task)
             with suppress(asyncio.CancelledError):
                 await task
+            sweeping.cancel()
         _log.info("stopped")
 
     def _stop(self, task: asyncio.Task[object]) -> None:
@@ -72,6 +76,16 @@ class Service:
         encode, content_type = choose_encoder("" if self.more_metrics else request.headers.get("Accept", ""))
         page = encode(self.metrics) + (self.more_metrics() if self.more_metrics else b"")
         return web.Response(body=page, headers={"Content-Type": content_type})
+
+
+async def _keep_sweeping() -> NoReturn:
+    """Closed connections and errors leave old cycles, which Python keeps until they are a fifth of all."""
+    spent = 0.0
+    while True:
+        await asyncio.sleep(max(_SECONDS_BETWEEN_SWEEPS, spent / _SHARE_SPENT_SWEEPING))
+        started = time.process_time()
+        gc.collect()
+        spent = time.process_time() - started
 
 
 @asynccontextmanager
