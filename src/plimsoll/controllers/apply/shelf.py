@@ -143,4 +143,6 @@ class Shelf:
         if version:
             return await self._writer.patch(_MAPS, (self._namespace, name), version, fields)
         metadata = fields.get("metadata", {}) | {"name": name, "labels": {_LABEL: ""}}
-        return await self._writer.create(_MAPS, self._namespace, fields | {"metadata": metadata})
+        created = await self._writer.create(_MAPS, self._namespace, fields | {"metadata": metadata})
+        self.informer.expect((self._namespace, name))
+        return created
