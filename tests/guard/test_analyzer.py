@@ -273,6 +273,15 @@ def test_a_new_limit_is_the_one_that_is_restored(how):
     assert bench.run(*[1000] * 15).quotas == [pod.limit * 100_000]
 
 
+def test_a_limit_that_the_kubelet_does_not_enforce_gets_no_quota_after_a_resize():
+    pod = Pod("a", 3, limit=4)
+    pod.quotas = [-1]
+    bench = throttling(pod).run(9000, 9000, 9000)
+    assert 0 < bench.quotas[0] < 300_000
+    pod.limit = 6
+    assert bench.run(*[1000] * 15).quotas == [-1]
+
+
 @pytest.mark.parametrize("gone", [0, 1, 2], ids=["rule", "action", "grant"])
 def test_a_policy_that_goes_takes_its_throttles_with_it(gone):
     bench = throttling(Pod("a", 3)).run(9000, 9000)

@@ -58,7 +58,7 @@ def test_every_metric_of_a_node_and_its_containers(tmp_path):
     host = Host(tmp_path)
     host.add(UID, ID, 2, limit=2)
     host.set_memory_used(MEMORY // 4)
-    files = {"cpu.weight": "79", "cpuset.cpus.effective": "2-3", "cgroup.procs": "7\n8"}
+    files = {"cpu.weight": "174", "cpuset.cpus.effective": "2-3", "cgroup.procs": "7\n8"}
     for name, text in (files | {f"{each}.pressure": PRESSURE for each in ("cpu", "memory", "io")}).items():
         host.put(host.container(UID) / name, text)
     for name in "cpu", "memory", "io":
@@ -97,7 +97,7 @@ def test_every_metric_of_a_node_and_its_containers(tmp_path):
     ]
     assert labels == [[{"diskName": "nvme0n1"}], [{"NetInterface": "ens5"}]]
     own = metrics.SHARES, metrics.RUN_QUEUE, "container_memory_pressure_some_avg10"
-    assert [samples.of(BOX, name) for name in own] == [2046, 600, 1.5]
+    assert [samples.of(BOX, name) for name in own] == [2048, 600, 1.5]
 
 
 def test_a_file_that_is_missing_or_garbled_costs_its_own_metric_and_leaves_no_stale_value(tmp_path):
@@ -134,6 +134,14 @@ def test_the_first_version_of_the_journal_opens_whole(tmp_path):
     assert Journal(tmp_path).load() == State(
         {"node/cpu": Count(0, 0, True, 1.8e9)}, {Cgroup("uid", "id"): throttle}, is_marked=True
     )
+
+
+def test_the_journal_keeps_what_a_container_used_before(tmp_path):
+    state = State(
+        throttles={BOX: Throttle(-1, 90_000, None, 0, frozenset({"node/cpu"}), used_before=150_000)}
+    )
+    Journal(tmp_path).save(state)
+    assert Journal(tmp_path).load() == state
 
 
 @pytest.mark.parametrize(

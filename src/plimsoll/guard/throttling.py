@@ -72,7 +72,9 @@ class Throttler:
         elif is_ours(throttle, reading.quota):
             if box and box.limit != throttle.limit:
                 # Resized. Our write may have come just after the kubelet's.
-                original = max(reading.microseconds(box.limit), LEAST_QUOTA) if box.limit else UNLIMITED
+                # A limit that had no quota is one that the kubelet does not enforce.
+                is_enforced = box.limit and not (throttle.limit and throttle.original == UNLIMITED)
+                original = max(reading.microseconds(box.limit), LEAST_QUOTA) if is_enforced else UNLIMITED
                 throttle = throttle._replace(original=original, limit=box.limit)
             if reading.quota == throttle.original:
                 return

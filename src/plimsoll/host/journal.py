@@ -32,6 +32,7 @@ class _Throttle(msgspec.Struct, rename="camel"):
     replaced: int | None
     limit: int
     rules: list[str]
+    used_before: int = 0
 
 
 class _Content(_Head, rename="camel"):
@@ -70,7 +71,7 @@ class Journal:
             counts={key: Count(0, 0, not each.is_restored, each.at) for key, each in saved.triggers.items()},
             throttles={
                 Cgroup(t.pod_uid, t.container_id): Throttle(
-                    t.original, t.quota, t.replaced, t.limit, frozenset(t.rules)
+                    t.original, t.quota, t.replaced, t.limit, frozenset(t.rules), t.used_before
                 )
                 for t in saved.throttles
             },
@@ -100,7 +101,15 @@ def _content(state: State) -> _Content:
             if each.triggered_at is not None
         },
         [
-            _Throttle(*cgroup, each.original, each.quota, each.replaced, each.limit, sorted(each.rules))
+            _Throttle(
+                *cgroup,
+                each.original,
+                each.quota,
+                each.replaced,
+                each.limit,
+                sorted(each.rules),
+                each.used_before,
+            )
             for cgroup, each in sorted(state.throttles.items())
         ],
     )

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from plimsoll.errors import PlimsollError
-from plimsoll.guard.metrics import EXCLUSIVE_IDLE, Samples
+from plimsoll.guard.metrics import EXCLUSIVE_IDLE, SHARES, Samples
 from plimsoll.guard.needs import cgroup_needs, node_needs, pinnable
 from plimsoll.guard.policies import Scene
 from plimsoll.guard.state import State
@@ -32,4 +32,10 @@ class Sampler:
         node = self._procfs.sample(wanted, self._pinned.exclusive_cpus(pinned))
         needs = cgroup_needs(state, scene, node)
         self.cgroups.locate(needs)
-        return Samples(node, self.cgroups.sample(needs))
+        found = self.cgroups.sample(needs)
+        if self.layout.is_v2 and any(rule.metric == SHARES for rule in scene.policies.rules):
+            # Runtimes differ in how they turn shares into a weight, so it cannot be turned back.
+            for box in (box for pod in scene.residents for box in pod.boxes):
+                if SHARES in found.get(box.cgroup, ()):
+                    found[box.cgroup][SHARES] = min(max(box.request * 1024 // 1000, 2), 2**18)
+        return Samples(node, found)
