@@ -164,6 +164,16 @@ def test_a_kill_after_a_cut_also_ends_the_rollout_that_builds_on_it(newer):
     assert (world.values("limits", "memory"), world.reason) == (["2Gi"] * 3, "RolledBack")
 
 
+def test_the_days_watch_holds_when_every_changed_pod_has_gone_before_the_rollout_ends():
+    world = World(memory("1Gi")).run(SOAK + 9)
+    assert (world.reason, world.values("limits", "memory")) == ("RollingOut", ["1Gi"] * 3)
+    world.pods.clear()
+    name = world.run(LONG).create()["metadata"]["name"]
+    assert world.values("limits", "memory") == ["1Gi"]
+    world.restart(name, "OOMKilled").run(LONG).create()
+    assert (world.values("limits", "memory"), world.reason) == (["2Gi"] * 2, "RolledBack")
+
+
 def test_a_kill_counts_when_its_pod_has_gone_and_an_earlier_one_does_not():
     world = World(katalyst_brief(LESS, {"memory": "600Mi"})).restart("web-0", "OOMKilled")
     assert world.run(SOAK - 9).reason == "Canary"

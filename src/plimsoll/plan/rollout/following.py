@@ -65,6 +65,8 @@ def _examine(this: Pass, scene: Scene, uid: str, trial: Trial) -> Harm | None:
             and (container not in trial.runs or when != trial.runs[container].last_end)
         ):
             return Harm(f"{container} was OOM-killed", container)
+        if trial.is_sent and this.record.candidate and trial.goals == this.record.candidate.goals(trial.pod):
+            this.record.last_gone = trial
         del trials[uid]
         return None
     if sizes_of(pod.spec) != trial.size:

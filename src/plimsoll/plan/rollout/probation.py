@@ -10,7 +10,7 @@ from plimsoll.model.live_pod import LivePod
 from plimsoll.model.quantity import Quantity
 from plimsoll.model.units import DAY, Resource
 from plimsoll.plan.rollout import symptoms
-from plimsoll.plan.rollout.record import Cut, Record
+from plimsoll.plan.rollout.record import Cut, Record, Trial
 from plimsoll.plan.rollout.scene import Scene
 from plimsoll.plan.rollout.target import Target, resized
 from plimsoll.plan.sizes import Change, Sizes, changes, in_force, restored, sizes_of
@@ -26,7 +26,7 @@ def begin(record: Record, scene: Scene) -> None:
     """Just before a rollout ends, while `record.good` is still the size before it."""
     cuts: list[Cut] = []
     names: list[list[str]] = []
-    for trial in record.trials.values():
+    for trial in record.trials.values() or _stand_in(record):
         is_shared = not (record.candidate and trial.pod in record.candidate.by_pod)
         cut = Cut(record.rollout, scene.now + DAY, trial.goals, trial.good, trial.size, is_shared)
         if _lowered(cut):
@@ -41,6 +41,12 @@ def begin(record: Record, scene: Scene) -> None:
         record.good_before = record.good_before | {record.rollout: record.good}
         # Not `now`: a kill in the rollout's last moments may not have been reported yet.
         record.kills_judged = max(record.kills_judged, record.rollout - 1, *(k.at for k in _kills(scene)))
+
+
+def _stand_in(record: Record) -> list[Trial]:
+    """No changed pod is left, and yet new ones will get its size."""
+    gone, proved = record.last_gone, record.candidate if record.is_proved else None
+    return [gone] if gone and proved and gone.goals == proved.goals(gone.pod) else []
 
 
 def relapse(record: Record, scene: Scene) -> tuple[Cut, Kill] | None:
@@ -93,7 +99,7 @@ def _kills(scene: Scene) -> Iterator[Kill]:
     # The scene has only each pod's last, which may be another container's.
     for pod in (each for each in scene.pods.values() if each.metadata.name in scene.kills):
         for status in pod.statuses:
-            end = status.state.terminated or status.last_state.terminated
+            end = symptoms.last_end(status)
             if end and end.reason == "OOMKilled" and end.finished_at:
                 yield Kill(end.finished_at.timestamp(), pod.metadata.name, status.name)
 

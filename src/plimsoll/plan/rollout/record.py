@@ -94,6 +94,8 @@ class Record(Struct, omit_defaults=True, rename="camel"):
     rollout: int = 0  # when it began, which new pods carry
     is_proved: bool = False  # by the canary
     trials: dict[str, Trial] = {}
+    # The last whose pod has gone. It tells what the rollout lowered, should no other be left.
+    last_gone: Trial | None = None
     departures: dict[str, Departure] = {}
     undoings: dict[str, Undoing] = {}
     failures: list[Failure] = []
@@ -103,6 +105,7 @@ class Record(Struct, omit_defaults=True, rename="camel"):
 
     def end_rollout(self) -> None:
         self.candidate, self.is_proved, self.trials, self.departures = None, False, {}, {}
+        self.last_gone = None
 
 
 class Birthmark(Slim, frozen=True):

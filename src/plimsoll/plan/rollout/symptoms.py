@@ -55,13 +55,13 @@ def runs_of(pod: LivePod, restarts: set[str]) -> dict[str, Runs]:
     return {
         each.name: Runs(
             each.restart_count + bool(each.name in restarts or each.state.waiting or each.state.terminated),
-            _end_time(_last_end(each)),
+            _end_time(last_end(each)),
         )
         for each in pod.statuses
     }
 
 
-def _last_end(status: LiveContainerStatus) -> Termination | None:
+def last_end(status: LiveContainerStatus) -> Termination | None:
     return status.state.terminated or status.last_state.terminated
 
 
@@ -72,7 +72,7 @@ def _end_time(end: Termination | None) -> float:
 def harm(pod: LivePod, trial: Trial, soak: float, now: float) -> Harm | None:
     statuses = [each for each in pod.statuses if each.name in trial.size]
     for each in statuses:
-        end, runs = _last_end(each), trial.runs.get(each.name, Runs())
+        end, runs = last_end(each), trial.runs.get(each.name, Runs())
         is_new = _end_time(end) != runs.last_end or each.restart_count > runs.most_restarts
         if end and end.reason == "OOMKilled" and is_new:
             limit = trial.size[each.name].limits.get(Resource.MEMORY)
