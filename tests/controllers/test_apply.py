@@ -1,16 +1,17 @@
 """`operator --apply` on a real API server."""
 
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from benchmarks.large_cluster import send
-from tests.controllers.test_installation import Installed
 from tests.controllers.test_katalyst import wants
 from tests.controllers.test_vpa import entries
 from tests.lab import chart, manifests
 from tests.lab.apiserver import collection, path_of
+from tests.lab.chart import Installed
 from tests.lab.kubelet import Kubelet
 from tests.lab.process import eventually
 from tests.lab.tenant import OPT_IN, app, conditions, stamp
@@ -112,6 +113,24 @@ def test_a_kill_of_the_operator_after_each_write_doubles_nothing_and_a_failure_i
     stumble(lambda: reason() == "RolledBack" and requests(shop) == ["1", "1"])
     shop.cycles(shop.operator(*APPLY).ready(), 3)
     assert [shop.api.get(each)["metadata"]["generation"] for each in pods] == [4, 2]
+
+
+def test_a_rollback_and_the_next_rollout_in_one_pass_are_both_counted(shop):
+    kvpa, recommendation, (canary, _) = asking(shop, pods=2)
+    operator = shop.operator("--apply")
+    eventually(lambda: requests(shop) == ["1", "2"])
+    operator.terminate()
+    # Killed and on its way out, it leaves nothing to undo that would hold the next target up.
+    shop.api.patch(canary, {"metadata": {"finalizers": ["lab.test/keep"]}})
+    shop.kill(canary)
+    shop.api.delete(canary)
+    shop.api.patch(recommendation, {"spec": {"containerRecommendations": [wants(cpu="3")]}})
+    shop.cycles(publisher := shop.operator().ready())
+    publisher.terminate()
+    shop.operator("--apply")
+    eventually(lambda: "web-1" in applied(shop, kvpa, "Canary"))
+    spending = json.loads(shop.api.get(budget_of(shop))["data"]["spending"])
+    assert [sum(spending[each].values()) for each in ("rollouts", "rollbacks")] == [2, 1]
 
 
 def test_the_breaker_halts_after_three_rollbacks_and_when_many_targets_fall_together(shop):

@@ -1,6 +1,5 @@
 """The chart, installed by a real Helm, and upstream's CRDs and manifests."""
 
-import base64
 import http.client
 import json
 import ssl
@@ -14,9 +13,9 @@ from tests.controllers.test_katalyst import OURS, requests, wants
 from tests.controllers.test_vpa import entries
 from tests.lab import chart, crane, hns, manifests
 from tests.lab.apiserver import ApiServer, collection, path_of
+from tests.lab.chart import Installed
 from tests.lab.estimator import Estimator
 from tests.lab.process import eventually, free_port
-from tests.lab.service import Service
 from tests.lab.tenant import METRICS_API
 from tools import make_crds
 
@@ -28,53 +27,11 @@ EVERYTHING = {
 }
 
 
-class Installed:
-    """The chart's operator runs outside its pod, with the pod's arguments, account and certificate."""
-
-    def __init__(self, api, folder, values=EVERYTHING):
-        self._values = values
-        self.api, self.folder, self.port = api, folder, free_port()
-        api.create(
-            manifests.resource(
-                "Namespace", "plimsoll", labels={"pod-security.kubernetes.io/enforce": "restricted"}
-            )
-        )
-        self.helm("install")
-        api.install(METRICS_API)
-        for name, text in self.read("v1", "Secret")["data"].items():
-            (folder / name).write_bytes(base64.b64decode(text))
-        api.pod_network.routes[f"{self.read('v1', 'Service')['spec']['clusterIP']}:443"] = self.port
-        _, *own = self.pod("operator")["containers"][0]["args"]
-        own = [each.replace("/etc/plimsoll/tls", str(folder)) for each in own if "--bind-address" not in each]
-        flags = f"--kubeconfig={self.kubeconfig('operator')}", f"--webhook-port={self.port}", "--interval=1s"
-        self.operator = Service(folder / "operator.log", "operator", *own, *flags).ready()
-
-    def helm(self, verb):
-        flags = f"--kubeconfig={self.api.kubeconfig}", "--namespace=plimsoll"
-        done = chart.helm(verb, "plimsoll", chart.CHART, *flags, values=chart.IMAGE | self._values)
-        assert done.returncode == 0, done.stderr
-
-    def read(self, version, kind, component="operator"):
-        return self.api.get(
-            manifests.resource(kind, f"plimsoll-{component}", "plimsoll", api_version=version)
-        )
-
-    def pod(self, component):
-        return self.read("apps/v1", "Deployment", component)["spec"]["template"]["spec"]
-
-    def kubeconfig(self, component):
-        return chart.kubeconfig_of(self.api, self.pod(component)["serviceAccountName"])
-
-    def refusal(self, item):
-        status, text = self.api.request("POST", f"{collection(item)}?dryRun=All", item)
-        return json.loads(text)["message"] if status >= 300 else None
-
-
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
     api = ApiServer(tmp_path_factory.mktemp("cluster"))
     try:
-        done = Installed(api, tmp_path_factory.mktemp("chart"))
+        done = Installed(api, tmp_path_factory.mktemp("chart"), EVERYTHING)
         yield done
         done.operator.stop()
     finally:
@@ -112,6 +69,16 @@ def test_by_default_there_are_two_replicas_and_nothing_of_katalysts_or_the_estim
 def test_a_mistyped_value_is_refused(slip):
     done = chart.helm("template", chart.CHART, values=chart.IMAGE | {"operator": slip})
     assert (done.returncode, next(iter(slip)) in done.stderr) == (1, True)
+
+
+def test_only_an_installation_whose_agent_acts_gets_the_uninstall_hook(installed):
+    def has_hook(api, **agent):
+        return any(each["kind"] == "Job" for each in chart.render(api=api, agent={"enabled": True, **agent}))
+
+    assert has_hook(installed.api)
+    assert not any(
+        [has_hook(None), has_hook(installed.api, dryRun=True), has_hook(installed.api, release=True)]
+    )
 
 
 def test_monitoring_objects_hold_the_shipped_files():

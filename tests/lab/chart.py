@@ -1,5 +1,6 @@
 """The Helm chart, through a real Helm."""
 
+import base64
 import json
 import subprocess
 from pathlib import Path
@@ -7,7 +8,11 @@ from pathlib import Path
 import yaml
 
 from tests.lab import manifests
+from tests.lab.apiserver import collection
 from tests.lab.binaries import binary
+from tests.lab.process import free_port
+from tests.lab.service import Service
+from tests.lab.tenant import METRICS_API
 
 CHART = Path(__file__).parents[2] / "charts" / "plimsoll"
 IMAGE = {"image": {"repository": "registry.test/plimsoll"}}
@@ -18,8 +23,10 @@ def helm(*arguments, values=None):
     return subprocess.run(command, input=json.dumps(values), capture_output=True, text=True, check=False)
 
 
-def render(namespace="plimsoll", **values):
-    done = helm("template", "plimsoll", CHART, f"--namespace={namespace}", values=IMAGE | values)
+def render(namespace="plimsoll", api=None, **values):
+    """With an `api`, as an installation would, so that the uninstall hook is among them."""
+    live = ["--dry-run=server", f"--kubeconfig={api.kubeconfig}"] if api else []
+    done = helm("template", "plimsoll", CHART, f"--namespace={namespace}", *live, values=IMAGE | values)
     assert done.returncode == 0, done.stderr
     return [each for each in yaml.safe_load_all(done.stdout) if each]
 
@@ -45,3 +52,58 @@ def kubeconfig_of(api, account):
     return api.write_kubeconfig(
         api.folder / account, {"token": issued["status"]["token"]}, namespace="plimsoll"
     )
+
+
+class Installed:
+    """The chart's operator runs outside its pod, with the pod's arguments, account and certificate."""
+
+    def __init__(self, api, folder, values, pod_security="restricted"):
+        self._values, self.operators = values, []
+        self.api, self.folder, self.port = api, folder, free_port()
+        labels = {"pod-security.kubernetes.io/enforce": pod_security}
+        api.create(manifests.resource("Namespace", "plimsoll", labels=labels))
+        self.helm("install")
+        api.install(METRICS_API)
+        for name, text in self.read("v1", "Secret")["data"].items():
+            (folder / name).write_bytes(base64.b64decode(text))
+        api.pod_network.routes[f"{self.read('v1', 'Service')['spec']['clusterIP']}:443"] = self.port
+        self.start_operator()
+
+    @property
+    def operator(self):
+        return self.operators[-1]
+
+    def start_operator(self, *more):
+        _, *own = self.pod("operator")["containers"][0]["args"]
+        own = [
+            each.replace("/etc/plimsoll/tls", str(self.folder))
+            for each in own
+            if "--bind-address" not in each
+        ]
+        flags = f"--kubeconfig={self.kubeconfig('operator')}", f"--webhook-port={self.port}", "--interval=1s"
+        log = self.folder / f"operator-{len(self.operators)}.log"
+        self.operators.append(Service(log, "operator", *own, *flags, *more))
+        self.operator.ready()
+
+    def helm(self, verb, *more):
+        flags = f"--kubeconfig={self.api.kubeconfig}", "--namespace=plimsoll", *more
+        if verb == "uninstall":
+            done = helm(verb, "plimsoll", *flags)
+        else:
+            done = helm(verb, "plimsoll", CHART, *flags, values=IMAGE | self._values)
+        assert done.returncode == 0, done.stderr
+
+    def read(self, version, kind, component="operator"):
+        return self.api.get(
+            manifests.resource(kind, f"plimsoll-{component}", "plimsoll", api_version=version)
+        )
+
+    def pod(self, component):
+        return self.read("apps/v1", "Deployment", component)["spec"]["template"]["spec"]
+
+    def kubeconfig(self, component):
+        return kubeconfig_of(self.api, self.pod(component)["serviceAccountName"])
+
+    def refusal(self, item):
+        status, text = self.api.request("POST", f"{collection(item)}?dryRun=All", item)
+        return json.loads(text)["message"] if status >= 300 else None

@@ -77,6 +77,9 @@ class Reporter:
         for each in self._said, self._metrics.standing, self._metrics.deferred:
             each.pop(ref, None)
 
+    def note_deferred(self, ref: Ref, pods: int) -> None:
+        self._metrics.deferred[ref] = pods
+
     async def announce(self, ref: Ref, asker: Asker, news: Sequence[Finding]) -> None:
         for each in news:
             self._metrics.endings[each.reason] += 1

@@ -20,7 +20,7 @@ from plimsoll.plan.rollout.budget import Spending
 from plimsoll.plan.rollout.record import VERSION, Record
 from plimsoll.runtime.own_writes import OwnWrites
 
-_LABEL, BUDGET = "plimsoll.dev/apply", "plimsoll-apply"
+_LABEL, _BUDGET = "plimsoll.dev/apply", "plimsoll-apply"
 _MAPS = ApiResource("v1", "configmaps", "ConfigMap", label_selector=_LABEL)
 
 
@@ -47,6 +47,10 @@ def name_of(ref: Ref) -> str:
     return f"plimsoll-rollout-{hashlib.sha256('/'.join(ref).encode()).hexdigest()[:24]}"
 
 
+def unreadable(name: str) -> str:
+    return f"ConfigMap {name} cannot be read: delete it, or use the Plimsoll that wrote it"
+
+
 def encode_record(record: Record) -> bytes:
     """Compressed, since the pods of a large DaemonSet would not fit a ConfigMap otherwise."""
     return gzip.compress(msgspec.json.encode(record, enc_hook=str), mtime=0)
@@ -68,7 +72,7 @@ class Shelf:
         self.refs: dict[str, Ref] = {}
         self._own = OwnWrites()
         self.spending: Spending | None = Spending()  # None if it cannot be read
-        self.pause = ""
+        self.pause, self.budget_name = "", f"{self._namespace}/{_BUDGET}"
         self.budget_version: str | None = None
         decode = msgspec.json.Decoder(_Map).decode
         self.informer = Informer(tools.api, _MAPS, decode, self._note, self._namespace)
@@ -77,7 +81,7 @@ class Shelf:
         name, version = key[1], item.metadata.resource_version if item else None
         if not self._own.is_news(name, version):
             return
-        if name == BUDGET:
+        if name == _BUDGET:
             self._note_budget(item)
             return
         known, ref = self._records.pop(name, None), self.refs.pop(name, None)
@@ -132,9 +136,9 @@ class Shelf:
             {"version": str(VERSION), "spending": msgspec.json.encode(spending).decode()},
         )
         paused = {"metadata": {"annotations": {PAUSED_ANNOTATION: halt}}} if halt else {}
-        version = await self._write(BUDGET, before, {"data": data, **paused})
+        version = await self._write(_BUDGET, before, {"data": data, **paused})
         if self.budget_version == before:
-            self._own.replaced(BUDGET, before or "")
+            self._own.replaced(_BUDGET, before or "")
             self.spending, self.budget_version, self.pause = spending, version, halt or self.pause
             if halt or before is None:
                 self._wake(None)
