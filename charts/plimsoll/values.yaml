@@ -52,7 +52,7 @@ agent:
   taintEffect: PreferNoSchedule
   # Only report what would be done.
   dryRun: false
-  # Before uninstalling: each pod undoes its throttles and marks, and then only reports.
+  # Before turning the agent off, or to a dry run: each pod undoes its throttles and marks, and then only reports.
   release: false
   # On each node, for the quotas that are to be restored.
   stateDir: /var/lib/plimsoll

@@ -13,7 +13,7 @@ from plimsoll.guard.marks import CONDITION, TAINT
 from plimsoll.kube.client import Refused, connect
 from plimsoll.kube.config import load_context
 from tests.lab import chart, manifests
-from tests.lab.apiserver import ApiServer, collection
+from tests.lab.apiserver import ApiServer, collection, path_of
 from tests.lab.crane import eviction, node_qos, pod_qos, rule, throttle
 from tests.lab.host import Host, running
 from tests.lab.process import eventually
@@ -165,6 +165,66 @@ def test_deleting_the_rules_or_releasing_undoes_everything(site):
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert (site.quota(batch), site.quota(resized), site.marks()) == (-1, 300_000, ([], None))
     assert ("of 1 container" in done.stdout, "numpy" in done.stderr) == (True, False)
+
+
+def test_a_stopped_agent_undoes_everything_only_if_its_daemon_set_is_going(site):
+    batch, flag = site.pod("batch", cores=2, limit=2), "--daemon-set=plimsoll/plimsoll-agent"
+    site.api.create(
+        owner := manifests.controller("DaemonSet", "plimsoll-agent", namespace="plimsoll"), *THROTTLING
+    )
+    site.host.other_cores = 8
+    agent = site.agent(flag)
+    eventually(lambda: (site.quota(batch), site.marks()) == (20_000, MARKED))
+    agent.terminate()
+    assert (site.quota(batch), site.marks()) == (20_000, MARKED)
+
+    agent = site.agent(flag).ready()
+    site.api.delete(owner)
+    agent.terminate()
+    assert (site.quota(batch), site.marks()) == (200_000, ([], None))
+
+
+def test_an_agent_whose_account_went_first_still_restores_quotas_and_says_what_is_left(site):
+    batch, account = site.pod("batch", cores=2, limit=2), f"agent-of-{site.name}"
+    binding = manifests.resource(
+        "ClusterRoleBinding",
+        account,
+        api_version="rbac.authorization.k8s.io/v1",
+        roleRef={"kind": "ClusterRole", "name": "plimsoll-agent"},
+        subjects=[{"kind": "ServiceAccount", "name": account, "namespace": "plimsoll"}],
+    )
+    site.api.create(
+        manifests.resource("ServiceAccount", account, "plimsoll", api_version="v1"), binding, *THROTTLING
+    )
+    site.host.other_cores = 8
+    agent = site.agent(
+        "--daemon-set=plimsoll/plimsoll-agent", kubeconfig=chart.kubeconfig_of(site.api, account)
+    )
+    eventually(lambda: (site.quota(batch), site.marks()) == (20_000, MARKED))
+    site.api.delete(binding)
+    review = {
+        "user": f"system:serviceaccount:plimsoll:{account}",
+        "resourceAttributes": {"verb": "get", "resource": "nodes"},
+    }
+    path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+    eventually(lambda: not site.api.call("POST", path, {"spec": review})["status"]["allowed"])
+    agent.terminate()
+    assert (site.quota(batch), "may stay marked" in agent.log.read_text()) == (200_000, True)
+
+
+def test_uninstalling_does_not_wait_for_a_node_that_is_down_and_lifts_its_taint(site, plimsoll):
+    owner = manifests.controller("DaemonSet", "agent", namespace=site.name)
+    spec = manifests.pod_spec(nodeName=site.name, terminationGracePeriodSeconds=1)
+    site.api.create(
+        owner, stuck := manifests.pod("agent-0", spec, site.name, owner=owner, labels={"app": "agent"})
+    )
+    site.api.call("DELETE", path_of(stuck))
+    site.api.patch(site.node, {"spec": {"taints": [THEIRS, {"key": TAINT, "effect": "NoSchedule"}]}})
+    flags = "agent", "--uninstall", f"--daemon-set={site.name}/agent"
+    assert "HTTP 403" in plimsoll(*flags, f"--kubeconfig={site.api.account}").error
+    done = plimsoll(*flags, f"--kubeconfig={site.api.kubeconfig}")
+    assert (done.code, "No agent answered on" in done.out, site.marks()) == (0, True, ([], None))
+    assert "deletionTimestamp" in site.api.get(owner)["metadata"]
 
 
 def test_evictions_respect_budgets_and_grace_and_stop_at_enough(site):

@@ -17,6 +17,8 @@ ROLES = {
     "The operator, cluster-wide": "ClusterRole plimsoll-operator",
     "The operator, in its namespace": "Role plimsoll-operator",
     "The agent": "ClusterRole plimsoll-agent",
+    "The agent, in its namespace": "Role plimsoll-agent",
+    "The agent's account, while Helm uninstalls": "Role plimsoll-uninstall",
     "The estimator": "ClusterRole plimsoll-estimator",
 }
 
@@ -41,13 +43,15 @@ def everything_on():
 
 
 @pytest.fixture(scope="module")
-def objects():
+def objects(api):
     values = everything_on()
     alternatives = {
         "prometheus": {"url": "https://prometheus.test", "tokenSecret": "token"},
         "agent": {"enabled": True, "release": True},
     }
-    return chart.render(**values) + chart.render(**values | alternatives)
+    # The lab has no Prometheus Operator, whose kinds a live rendering would look for.
+    hooked = chart.render(api=api, **values | {"monitoring": {}})
+    return hooked + chart.render(**values) + chart.render(**values | alternatives)
 
 
 def granted(objects):
@@ -99,6 +103,42 @@ def test_each_account_is_bound_only_to_its_own_roles(objects):
     for binding in bindings:
         role = binding["roleRef"]
         assert binding["kind"] == f"{role['kind']}Binding"
-        assert binding["subjects"] == [
-            {"kind": "ServiceAccount", "name": role["name"], "namespace": "plimsoll"}
-        ]
+        account = role["name"].replace("uninstall", "agent")
+        assert binding["subjects"] == [{"kind": "ServiceAccount", "name": account, "namespace": "plimsoll"}]
+
+
+def applying(**apply):
+    return {"apply": {"enabled": True, **apply}}
+
+
+@pytest.mark.parametrize(
+    ("values", "unused"),
+    [
+        pytest.param({}, {"watch configmaps", "patch pods/resize", "list nodes"}, id="defaults"),
+        pytest.param(
+            {"operator": applying() | {"controllers": {"vpa": False, "quota": True}}},
+            {"patch pods/resize", "list limitranges", "list horizontalpodautoscalers", "watch configmaps"},
+            id="only-quota",
+        ),
+        pytest.param(
+            {"operator": applying(dryRun="client") | {"controllers": {"quota": True}}},
+            {"patch pods/resize", "create pods/eviction", "patch resourcequotas", "patch subnamespaces"},
+            id="dry-run",
+        ),
+        pytest.param(
+            {"agent": {"enabled": True, "release": True}},
+            {"create pods/eviction", "get daemonsets"},
+            id="release",
+        ),
+        pytest.param(
+            {"estimator": {"enabled": True, "clusterName": "member", "extraArgs": ["--no-quota"]}},
+            {"list resourcequotas"},
+            id="no-quota",
+        ),
+    ],
+)
+def test_a_right_that_is_not_used_is_not_granted(objects, values, unused):
+    def words(objects):
+        return {f"{each.verb} {each.resource}" for each in granted(objects)}
+
+    assert words(objects) - words(chart.render(**values)) >= unused

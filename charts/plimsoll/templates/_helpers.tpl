@@ -40,6 +40,17 @@ subjects:
   - {kind: ServiceAccount, name: {{ include "plimsoll.name" . }}, namespace: {{ (first .).Release.Namespace | quote }}}
 {{- end }}
 
+{{/* Binds that account to the Role of the same name. */}}
+{{- define "plimsoll.roleBinding" -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "plimsoll.metadata" . | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ include "plimsoll.name" . }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ include "plimsoll.name" . }}, namespace: {{ (first .).Release.Namespace | quote }}}
+{{- end }}
+
 {{- define "plimsoll.pod" -}}
 {{- $values := get (first .).Values (last .) -}}
 serviceAccountName: {{ include "plimsoll.name" . }}
@@ -50,14 +61,23 @@ tolerations: {{ toJson $values.tolerations }}
 priorityClassName: {{ $values.priorityClassName | quote }}
 {{- end }}
 
-{{/* The pod of a Deployment. */}}
-{{- define "plimsoll.replica" -}}
-{{ include "plimsoll.pod" . }}
+{{- define "plimsoll.withoutRoot" -}}
 securityContext:
   runAsNonRoot: true
   runAsUser: 65532
   runAsGroup: 65532
   seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{/* Of the root context. Empty unless the agent may throttle, taint and evict. */}}
+{{- define "plimsoll.guardActs" -}}
+{{ if and .Values.agent.enabled (not .Values.agent.dryRun) (not .Values.agent.release) }}true{{ end }}
+{{- end }}
+
+{{/* The pod of a Deployment. */}}
+{{- define "plimsoll.replica" -}}
+{{ include "plimsoll.pod" . }}
+{{ include "plimsoll.withoutRoot" . }}
 topologySpreadConstraints:
   - topologyKey: kubernetes.io/hostname
     maxSkew: 1

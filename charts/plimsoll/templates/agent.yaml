@@ -16,6 +16,7 @@ args:
 {{- if .Values.agent.enabled }}
 {{- $it := list . "agent" }}
 {{- $agent := .Values.agent }}
+{{- $acts := include "plimsoll.guardActs" . }}
 {{ include "plimsoll.account" $it }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -26,11 +27,24 @@ rules:
   - {apiGroups: [ensurance.crane.io], resources: [nodeqoss, podqoss, avoidanceactions], verbs: [list, watch]}
   - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [get, create]}
-  {{- if or $agent.release (not $agent.dryRun) }}
+  {{- if or $acts $agent.release }}
   - {apiGroups: [""], resources: [nodes], verbs: [get, patch]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  {{- end }}
+  {{- if $acts }}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   {{- end }}
+{{- if $acts }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "plimsoll.metadata" $it | nindent 2 }}
+rules:
+  - {apiGroups: [apps], resources: [daemonsets], resourceNames: [{{ include "plimsoll.name" $it }}], verbs: [get]}
+---
+{{ include "plimsoll.roleBinding" $it }}
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -64,7 +78,9 @@ spec:
             - --bind-address=0.0.0.0:8081
             - {{ printf "--collect-interval=%s" (toString $agent.collectInterval) | quote }}
             - {{ printf "--taint-effect=%s" $agent.taintEffect | quote }}
-            {{- if or $agent.dryRun $agent.release }}
+            {{- if $acts }}
+            - --daemon-set={{ .Release.Namespace }}/{{ include "plimsoll.name" $it }}
+            {{- else }}
             - --dry-run
             {{- end }}
             {{- range $agent.extraArgs }}

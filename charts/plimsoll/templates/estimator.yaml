@@ -9,7 +9,10 @@ kind: ClusterRole
 metadata:
   {{- include "plimsoll.clusterMetadata" $it | nindent 2 }}
 rules:
-  - {apiGroups: [""], resources: [nodes, pods, resourcequotas], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch]}
+  {{- if not (has "--no-quota" $estimator.extraArgs) }}
+  - {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}
+  {{- end }}
   - {apiGroups: [apps], resources: [deployments, replicasets], verbs: [list, watch]}
 ---
 apiVersion: apps/v1

@@ -2,6 +2,8 @@
 {{- $it := list . "operator" }}
 {{- $controllers := .Values.operator.controllers }}
 {{- $sizes := or $controllers.vpa $controllers.katalyst }}
+{{- $applies := and $sizes .Values.operator.apply.enabled }}
+{{- $dryRun := .Values.operator.apply.enabled | ternary .Values.operator.apply.dryRun "none" }}
 {{ include "plimsoll.account" $it }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -34,10 +36,12 @@ rules:
     resources: [katalystverticalpodautoscalers/status, verticalpodautoscalerrecommendations/status]
     verbs: [patch]
   {{- end }}
-  {{- if .Values.operator.apply.enabled }}
+  {{- if $applies }}
   - {apiGroups: [""], resources: [nodes, limitranges, resourcequotas], verbs: [list, watch]}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [vpa-admission-controller], verbs: [list, watch]}
+  {{- end }}
+  {{- if and $applies (ne $dryRun "client") }}
   - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
   {{- if $controllers.vpa }}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
@@ -47,7 +51,7 @@ rules:
   - {apiGroups: [""], resources: [nodes, resourcequotas], verbs: [list, watch]}
   - {apiGroups: [dana.hns.io], resources: [nodequotaconfigs, subnamespaces], verbs: [list, watch]}
   - {apiGroups: [dana.hns.io], resources: [nodequotaconfigs/status], verbs: [patch]}
-  {{- if not .Values.operator.disableQuotaUpdates }}
+  {{- if and (not .Values.operator.disableQuotaUpdates) (eq $dryRun "none") }}
   - {apiGroups: [""], resources: [resourcequotas], verbs: [create, patch]}
   - {apiGroups: [dana.hns.io], resources: [subnamespaces], verbs: [patch]}
   {{- end }}
@@ -61,14 +65,11 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [plimsoll-operator], verbs: [get, patch]}
   {{- if $sizes }}
-  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, create, patch, delete]}
+  {{- end }}
+  {{- if $applies }}
+  - {apiGroups: [""], resources: [configmaps], verbs: [watch]}
   {{- end }}
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  {{- include "plimsoll.metadata" $it | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ include "plimsoll.name" $it }}}
-subjects:
-  - {kind: ServiceAccount, name: {{ include "plimsoll.name" $it }}, namespace: {{ .Release.Namespace | quote }}}
+{{ include "plimsoll.roleBinding" $it }}
 {{- end }}

@@ -63,7 +63,7 @@ webhooks:
         resources: [nodequotaconfigs]
         operations: [CREATE, UPDATE]
       {{- end }}
-{{- if .Values.operator.apply.enabled }}
+{{- if and .Values.operator.apply.enabled (or $controllers.vpa $controllers.katalyst) }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration

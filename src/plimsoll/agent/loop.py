@@ -10,7 +10,8 @@ from typing import NoReturn
 from plimsoll.agent.executor import Executor
 from plimsoll.agent.metrics import ANALYZER, COLLECTOR, EXECUTOR, Metrics
 from plimsoll.agent.release import restore_quotas
-from plimsoll.agent.settings import Settings
+from plimsoll.agent.settings import MANAGER, REQUEST_TIMEOUT, Settings
+from plimsoll.agent.uninstalling import leave
 from plimsoll.agent.view import View
 from plimsoll.agent.voice import Voice
 from plimsoll.guard.analyzer import Step, step
@@ -25,8 +26,6 @@ from plimsoll.kube.config import Context
 from plimsoll.runtime.address import Address
 from plimsoll.runtime.service import Service
 from plimsoll.transport import gather_or_cancel
-
-_REQUEST_TIMEOUT = 30
 
 _log = logging.getLogger(__name__)
 
@@ -144,8 +143,13 @@ def run_agent(context: Context, settings: Settings, addresses: Sequence[Address]
         journal.lock()
 
     async def work() -> None:
-        async with connect(context, _REQUEST_TIMEOUT) as api:
-            api.manager = "plimsoll-agent"
-            await Agent(settings, service, api, sampler, journal).run()
+        async with connect(context, REQUEST_TIMEOUT) as api:
+            api.manager = MANAGER
+            try:
+                await Agent(settings, service, api, sampler, journal).run()
+            except asyncio.CancelledError:
+                if settings.daemon_set and not settings.is_dry_run:
+                    await leave(api, settings.daemon_set, settings.node_name, journal, sampler.cgroups)
+                raise
 
     service.run(work, addresses)

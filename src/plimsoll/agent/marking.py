@@ -13,19 +13,19 @@ from plimsoll.kube.client import ApiClient, Conflict
 _ATTEMPTS = 3
 
 
-async def get_node(api: ApiClient, name: str) -> MarkedNode:
-    return decode_node(await api.get(NODES, "", name, msgspec.Raw))
-
-
 def needs_marking(node: MarkedNode, why: str, effect: str) -> bool:
     return bool(marks.taint_changes(node, effect if why else None) or marks.condition_changes(node, why, 0))
+
+
+async def erase(api: ApiClient, name: str) -> None:
+    await mark(api, name, None, "")
 
 
 async def mark(api: ApiClient, name: str, why: str | None, effect: str) -> None:
     """An empty `why` lifts the marks, and None leaves no trace of them."""
 
     async def attempt() -> None:
-        node = await get_node(api, name)
+        node = decode_node(await api.get(NODES, "", name, msgspec.Raw))
         if changes := marks.taint_changes(node, effect if why else None):
             await api.patch(NODES, "", name, changes)
         if changes := marks.condition_changes(node, why, time.time()):

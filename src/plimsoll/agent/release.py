@@ -1,10 +1,10 @@
-"""Undoing everything at once."""
+"""Undoing everything on one node at once."""
 
 import asyncio
 from collections.abc import Callable, Iterator
 
 from plimsoll.agent import marking
-from plimsoll.agent.settings import Settings
+from plimsoll.agent.settings import REQUEST_TIMEOUT, Settings
 from plimsoll.guard.state import State
 from plimsoll.guard.throttling import is_ours
 from plimsoll.host.cgroups import Cgroups
@@ -13,8 +13,6 @@ from plimsoll.host.sampler import Sampler
 from plimsoll.kube.client import connect
 from plimsoll.kube.config import Context
 from plimsoll.model.units import counted
-
-_REQUEST_TIMEOUT = 30
 
 
 def restore_quotas(state: State, cgroups: Cgroups) -> int:
@@ -28,17 +26,22 @@ def restore_quotas(state: State, cgroups: Cgroups) -> int:
     )
 
 
+def empty_journal(journal: Journal, cgroups: Cgroups) -> str:
+    """Restores what it lists, and says so."""
+    restored = restore_quotas(journal.load(), cgroups)
+    journal.save(State())
+    return f"Restored the CPU quota of {counted(restored, 'container')}."
+
+
 def release(load_context: Callable[[], Context], settings: Settings) -> Iterator[str]:
     """Says what it has done. Quotas come first, since they need no API server."""
     journal = Journal(settings.state_dir)
     journal.lock()
-    restored = restore_quotas(journal.load(), Sampler(settings.proc_root, settings.cgroup_root).cgroups)
-    journal.save(State())
-    yield f"Restored the CPU quota of {counted(restored, 'container')}."
+    yield empty_journal(journal, Sampler(settings.proc_root, settings.cgroup_root).cgroups)
 
     async def unmark() -> None:
-        async with connect(load_context(), _REQUEST_TIMEOUT) as api:
-            await marking.mark(api, settings.node_name, None, settings.taint_effect)
+        async with connect(load_context(), REQUEST_TIMEOUT) as api:
+            await marking.erase(api, settings.node_name)
 
     asyncio.run(unmark())
     yield f"The node {settings.node_name} has neither the guard's taint nor its condition."

@@ -2,8 +2,19 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from plimsoll.guard.state import Limits
+
+MANAGER, REQUEST_TIMEOUT = "plimsoll-agent", 30
+
+
+class DaemonSet(NamedTuple):
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"DaemonSet {self.namespace}/{self.name}"
 
 
 @dataclass(frozen=True)
@@ -18,3 +29,4 @@ class Settings:
     taint_effect: str
     is_dry_run: bool
     most_inactivity: int
+    daemon_set: DaemonSet | None = None

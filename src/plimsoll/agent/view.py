@@ -21,7 +21,7 @@ from plimsoll.runtime.watching import Informers
 
 NODES, PODS = ApiResource("v1", "nodes", "Node", namespaced=False), ApiResource("v1", "pods", "Pod")
 decode_node = msgspec.json.Decoder(MarkedNode, dec_hook=decode_quantity).decode
-_decode_pod = msgspec.json.Decoder(LivePod, dec_hook=decode_quantity).decode
+decode_pod = msgspec.json.Decoder(LivePod, dec_hook=decode_quantity).decode
 
 
 class View:
@@ -36,7 +36,7 @@ class View:
         own_pods = PODS._replace(field_selector=f"spec.nodeName={node_name}")
         informers: list[Informer[Any]] = [
             Informer(api, own_node, decode_node, self._note_node),
-            Informer(api, own_pods, _decode_pod, self._note_pod),
+            Informer(api, own_pods, decode_pod, self._note_pod),
         ]
         for shape, resource in GUARD_KINDS.items():
             note = partial(self._note_policy, resource.kind)

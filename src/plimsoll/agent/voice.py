@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 from typing import NoReturn
 
+from plimsoll.agent.settings import MANAGER
 from plimsoll.collect.policies import GUARD_KINDS
 from plimsoll.guard.marks import MarkedNode
 from plimsoll.guard.policies import Complaint
@@ -20,7 +21,7 @@ _log = logging.getLogger(__name__)
 
 class Voice:
     def __init__(self, api: ApiClient) -> None:
-        self._events = Events(api, "plimsoll-agent")
+        self._events = Events(api, MANAGER)
         self._waiting: asyncio.Queue[tuple[Subject, Reason, str]] = asyncio.Queue(_MOST_WAITING)
         self._said: set[object] = set()
         self._since = time.monotonic()

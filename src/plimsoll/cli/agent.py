@@ -27,7 +27,9 @@ class Effect(StrEnum):
 
 def agent(
     *,
-    node_name: Annotated[str, Option(metavar="NAME", help="The node that this runs on.")],
+    node_name: Annotated[
+        str, Option(metavar="NAME", show_default=False, help="The node that this runs on. Required.")
+    ] = "",
     kubeconfig: KubeconfigFlag = None,
     context: ContextFlag = None,
     collect_interval: Annotated[
@@ -53,6 +55,18 @@ def agent(
     release: Annotated[
         bool, Option("--release", help="Undo every throttle, the taint and the condition, and exit.")
     ] = False,
+    daemon_set: Annotated[
+        str,
+        Option(
+            metavar="NAMESPACE/NAME",
+            show_default=False,
+            help="Its own. When that is deleted, undo everything.",
+        ),
+    ] = "",
+    uninstall: Annotated[
+        bool,
+        Option("--uninstall", help="Delete --daemon-set, wait for its agents, unmark every node, and exit."),
+    ] = False,
     bind_address: Annotated[
         str, Option(metavar=ADDRESS, help="For /metrics and the probes.")
     ] = f"{LOOPBACK}:{_METRICS_PORT}",
@@ -64,19 +78,26 @@ def agent(
 
     It follows Crane's NodeQOS, PodQOS and AvoidanceAction objects.
     """
-    if not is_object_name(node_name):
-        raise PlimsollError(f"{node_name!r} is not a node's name")
-    check_combination({"--dry-run": dry_run, "--release": release}, [("--dry-run", "--release")], {})
+    modes = {"--dry-run": dry_run, "--release": release, "--uninstall": uninstall}
+    check_combination(modes, [modes], {})
+    namespace, _, name = daemon_set.partition("/")
+    if (daemon_set or uninstall) and not (is_object_name(namespace) and is_object_name(name)):
+        raise PlimsollError(f"--daemon-set is {daemon_set!r}, not NAMESPACE/NAME")
+    if not (uninstall or is_object_name(node_name)):
+        raise PlimsollError(f"--node-name is {node_name!r}, not a node's name")
     address = address_flag("--bind-address", bind_address, _METRICS_PORT)
     interval = duration_flag("--collect-interval", collect_interval, 1, HOUR, "1s to 1h")
     inactivity = duration_flag("--max-inactivity", max_inactivity, 1, DAY, "1s to 1d")
 
-    from plimsoll.agent import loop
+    import asyncio
+
+    from plimsoll.agent import loop, uninstalling
     from plimsoll.agent import release as undoing
-    from plimsoll.agent.settings import Settings
+    from plimsoll.agent.settings import DaemonSet, Settings
     from plimsoll.guard.state import Limits
     from plimsoll.kube.config import load_context
 
+    owner = DaemonSet(namespace, name) if daemon_set else None
     settings = Settings(
         node_name=node_name,
         interval=interval,
@@ -90,8 +111,12 @@ def agent(
         taint_effect=taint_effect,
         is_dry_run=dry_run,
         most_inactivity=max(inactivity, 3 * interval),
+        daemon_set=owner,
     )
-    if release:
+    if uninstall and owner:
+        for line in asyncio.run(uninstalling.uninstall(load_context(kubeconfig, context), owner)):
+            write(f"{line}\n")
+    elif release:
         for line in undoing.release(partial(load_context, kubeconfig, context), settings):
             write(f"{line}\n")
     else:
