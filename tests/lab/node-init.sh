@@ -29,12 +29,14 @@ for link in lo eth0; do ip link set "$link" up; done
 ip address add 10.0.2.15/24 dev eth0
 ip route add default via 10.0.2.2
 
+echo 'exec 2>/dev/null; read -r file; read -r line <"/sys/fs/cgroup/$file"; echo "$line"' >/node/run/read-cgroup
 cat >/node/run/start <<START
 export PATH=$PARTS/usr/bin:$PARTS/usr/sbin:$TOOLS:/usr/sbin:/usr/bin:/sbin:/bin
 export LD_LIBRARY_PATH=$PARTS/usr/lib/x86_64-linux-gnu
 mount --make-rshared /
 # So that the host's kubeconfigs work here as they are.
 $PARTS/bin/busybox nc -ll -p $API_PORT -e $PARTS/bin/busybox nc $API_RELAY 443 &
+$PARTS/bin/busybox nc -ll -p 10251 -e $PARTS/bin/busybox sh /run/read-cgroup &
 containerd --log-level=warn --config=$FOLDER/containerd.toml &
 until ctr --namespace=k8s.io images import $FOLDER/image.tar; do sleep 1; done
 kubelet --config=$FOLDER/kubelet.json --kubeconfig=$KUBECONFIG --node-ip=10.0.2.15 &

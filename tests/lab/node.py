@@ -1,26 +1,33 @@
 """A real kubelet and containerd on cgroup v2, in QEMU. Its CPU is emulated, so time nothing on it."""
 
+import base64
+import compileall
 import hashlib
 import io
 import json
 import shutil
+import socket
 import ssl
 import subprocess
 import sys
 import tarfile
 from contextlib import closing
+from functools import cache, partial
 from http.client import HTTPSConnection
 from pathlib import Path
 from urllib.parse import quote
 
-from tests.lab import manifests, node_parts
+from tests.lab import chart, manifests, node_parts
+from tests.lab.apiserver import encoded
 from tests.lab.binaries import binary
 from tests.lab.debian import tool
 from tests.lab.node_parts import PARTS
 from tests.lab.process import eventually, free_port
+from tests.lab.relays import Relay, Reply
 
 NAME, IMAGE = "localhost", "lab.test/busybox:1"
-CORES, MEBIBYTES = 2, 3072
+# A second emulated CPU mostly spins, waiting for the first, whenever the host is busy.
+CORES, MEBIBYTES = 1, 3072
 _BUSYBOX, _API_RELAY = PARTS / "bin/busybox", "10.0.2.100"
 _MODULES = "virtio_pci virtio_net virtio_blk crc32c_generic ext4 9p 9pnet_virtio overlay veth"
 _PROJECT = Path(__file__).parents[2]
@@ -32,6 +39,7 @@ class Node:
     def __init__(self, api, folder):
         node_parts.install()
         self.api, self._folder, self._port = api, folder, free_port()
+        self._cgroup_port = free_port()
         self.item = manifests.resource("Node", NAME)
         self._write_image()
         self._write_settings()
@@ -39,14 +47,15 @@ class Node:
         subprocess.run(
             [tool("mkfs.ext4"), "-q", folder / "disk", "4G"], check=True, stdout=subprocess.DEVNULL
         )
-        # `restrict` cuts it off from everything but these two ports of the host's loopback.
+        # `restrict` cuts it off from everything but these three ports of the host's loopback.
         network = (
             f"user,model=virtio-net-pci,restrict=on,hostfwd=tcp:127.0.0.1:{self._port}-:10250,"
+            f"hostfwd=tcp:127.0.0.1:{self._cgroup_port}-:10251,"
             f"guestfwd=tcp:{_API_RELAY}:443-cmd:{_BUSYBOX} nc 127.0.0.1 {api.port}"
         )
         options = {
             "accel": "tcg",
-            "cpu": "max",
+            "cpu": "Westmere",
             "smp": CORES,
             "m": MEBIBYTES,
             "kernel": next((PARTS / "boot").glob("vmlinuz-*")),
@@ -118,6 +127,7 @@ class Node:
             "authentication": {"anonymous": {"enabled": True}, "webhook": {"enabled": False}},
             "authorization": {"mode": "AlwaysAllow"},
             "makeIPTablesUtilChains": False,
+            "localStorageCapacityIsolation": False,
             "resolvConf": "",
             "imageGCHighThresholdPercent": 100,
             "evictionHard": {"memory.available": "50Mi"},
@@ -171,26 +181,71 @@ class Node:
         path = f"/run/{pod['metadata']['namespace']}/{pod['metadata']['name']}/{container}"
         return self._ask_kubelet("POST", f"{path}?cmd={quote(command)}").strip()
 
+    def cgroup(self, pod, file):
+        """The words in a file of its container's, if that runs. It costs far less than `run`."""
+        status = self.api.get(pod)["status"]
+        container = status["containerStatuses"][0]["containerID"].rpartition("/")[2]
+        path = f"kubepods/{status['qosClass'].lower()}/pod{pod['metadata']['uid']}/{container}/{file}"
+        with socket.create_connection(("127.0.0.1", self._cgroup_port), 120) as connection:
+            connection.sendall(f"{path}\n".encode())
+            with connection.makefile() as reply:
+                return reply.readline().split()
+
     def logs(self, pod, container="app"):
         meta = pod["metadata"]
         return self._ask_kubelet("GET", f"/containerLogs/{meta['namespace']}/{meta['name']}/{container}")
 
 
 def soon(condition):
-    return eventually(condition, 150, 1)
+    return eventually(condition, 240, 1)
 
 
 def shell(script, requests=None, limits=None):
     return manifests.container("app", requests, limits, command=["sh", "-c", script]) | {"image": IMAGE}
 
 
-def with_host_python(spec, kubeconfig):
-    """A pod of the chart as it is, but with the host's Python in place of an image."""
+class HostPython(Relay):
+    """No image can be built here, so this webhook gives the chart's pods the host's Python in its place."""
+
+    def __init__(self, api):
+        # Emulated, compiling would take longer than all the rest of a start.
+        compileall.compile_dir(_PROJECT / "src", quiet=1)
+        self._kubeconfig = cache(partial(chart.kubeconfig_of, api))
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        api.ca.issue_cert("127.0.0.1").configure_cert(tls)
+        super().__init__(fault=self._review, tls=tls)
+        api.pod_network.routes[f"127.0.0.1:{self.port}"] = self.port
+        hook = {
+            "name": "python.lab.test",
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+            "clientConfig": {"url": self.url, "caBundle": encoded(api.ca.cert_pem)},
+            "objectSelector": {"matchLabels": {"app.kubernetes.io/name": "plimsoll"}},
+            "rules": [
+                {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]}
+            ],
+        }
+        version = "admissionregistration.k8s.io/v1"
+        api.create(
+            manifests.resource("MutatingWebhookConfiguration", "lab", api_version=version, webhooks=[hook])
+        )
+
+    def _review(self, request, _):
+        asked = json.loads(request.body)["request"]
+        spec = asked["object"]["spec"]
+        _use_host_python(spec, self._kubeconfig(spec["serviceAccountName"]))
+        patch = base64.b64encode(json.dumps([{"op": "replace", "path": "/spec", "value": spec}]).encode())
+        response = {"uid": asked["uid"], "allowed": True, "patchType": "JSONPatch", "patch": patch.decode()}
+        review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
+        return Reply(200, json.dumps(review).encode(), {"Content-Type": "application/json"})
+
+
+def _use_host_python(spec, kubeconfig):
     paths = [*_PYTHON, str(kubeconfig)]
     spec["volumes"] += [{"name": f"host-{n}", "hostPath": {"path": path}} for n, path in enumerate(paths)]
     for container in spec["containers"] + spec.get("initContainers", []):
         container |= {"image": IMAGE, "command": [sys.executable, "-m", "plimsoll"]}
-        container["env"].append({"name": "PYTHONPATH", "value": str(_PROJECT / "src")})
+        container.setdefault("env", []).append({"name": "PYTHONPATH", "value": str(_PROJECT / "src")})
         container["args"].append(f"--kubeconfig={kubeconfig}")
         container["volumeMounts"] += [
             {"name": f"host-{n}", "mountPath": path, "readOnly": True} for n, path in enumerate(paths)
