@@ -90,6 +90,13 @@ def read_bytes(path: Path, limit: int = MAX_SMALL_FILE_BYTES) -> bytes:
         return read_at_most(stream, limit, path)
 
 
+def read_pem(path: Path) -> bytes:
+    """An empty file must not pass for none, which would trust the system's CAs, or any client."""
+    if b"-----BEGIN " not in (pem := read_bytes(path)):
+        raise PlimsollError(f"{path} is not PEM text in UTF-8: it has no line that starts with -----BEGIN")
+    return pem
+
+
 def read_token(path: Path) -> str:
     token = read_bytes(path).decode("utf-8-sig", "replace").strip()
     if not token:

@@ -117,22 +117,10 @@ def test_a_dump_gives_what_the_live_cluster_gives(scan, api, fleet, tmp_path):
 
 @pytest.fixture
 def expose(api):
-    """A Service whose one pod, at an address reserved for documentation, is a port on loopback."""
     paths = []
 
     def create(namespace, name, port, labels=None):
-        address = f"192.0.2.{len(api.pod_network.routes) + 1}"
-        api.pod_network.routes[f"{address}:9090"] = port
-        api.request("POST", "/api/v1/namespaces", resource("Namespace", namespace))
-        backend = pod(f"backend-{address}", namespace=namespace)
-        backend["status"] |= {"podIP": address, "podIPs": [{"ip": address}]}
-        target = {"kind": "Pod", "name": backend["metadata"]["name"], "namespace": namespace}
-        ports = [{"name": "web", "port": 9090}]
-        subsets = [{"addresses": [{"ip": address, "targetRef": target}], "ports": ports}]
-        service = resource("Service", name, namespace, api_version="v1", labels=labels, spec={"ports": ports})
-        api.create(
-            backend, service, resource("Endpoints", name, namespace, api_version="v1", subsets=subsets)
-        )
+        api.expose(namespace, name, port, labels)
         paths.append(f"/api/v1/namespaces/{namespace}/services/{name}")
 
     yield create

@@ -9,6 +9,8 @@ import pytest
 import trustme
 from prometheus_client.parser import text_string_to_metric_families
 
+from plimsoll.errors import PlimsollError
+from plimsoll.estimator.server import Tls
 from plimsoll.runtime.address import Address
 from tests.lab.apiserver import ApiServer
 from tests.lab.estimator import SERVICE, Estimator
@@ -252,6 +254,13 @@ def test_all_three_methods_over_tls(cluster, started, tmp_path, verifies):
     assert isinstance(server.call(REPLICAS, {}, anonymous if verifies else ["-plaintext"]), str)
 
 
+def test_an_empty_client_ca_does_not_let_every_client_in(tmp_path):
+    trustme.CA().issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem := tmp_path / "pem")
+    (ca := tmp_path / "ca").touch()
+    with pytest.raises(PlimsollError, match="ca is not PEM"):
+        Tls(pem, pem, ca).credentials()
+
+
 def test_it_is_ready_and_listens_only_once_synced_and_stops_cleanly(cluster, started, tmp_path):
     cable = started(Cable(cluster.port))
     cable.is_cut = True
@@ -289,6 +298,12 @@ def test_a_port_in_use_is_an_error(estimator):
 )
 def test_addresses(text, expected):
     assert str(Address.parse(text, 80)) == expected
+
+
+@pytest.mark.parametrize("text", ["[:80", "[]:80", "[]", "]:80", " :80", "::1", "80", "h:0"])
+def test_a_slip_in_an_address_does_not_open_every_interface(text):
+    with pytest.raises(ValueError, match="is not an address"):
+        Address.parse(text, 80)
 
 
 @pytest.mark.parametrize(("text", "interface"), [("0.0.0.0", None), ("[::]:9", None), ("[::1]:9", "::1")])

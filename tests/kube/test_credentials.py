@@ -69,6 +69,8 @@ def plugin(tmp_path):
 def test_token_file(attempt, tmp_path):
     (tmp_path / "token").write_text(ADMIN_TOKEN + "\n")
     assert worked(attempt({"tokenFile": "token"}))
+    (tmp_path / "token").write_text("\n")
+    assert "is empty" in attempt({"tokenFile": "token"}).error
 
 
 def test_client_certificate_as_data(attempt, api):
@@ -198,6 +200,12 @@ def test_tls_is_verified_unless_the_kubeconfig_says_not_to(attempt):
     stranger = {"certificate-authority-data": encoded(trustme.CA().cert_pem)}
     assert "not trusted" in attempt(cluster=stranger).error
     assert worked(attempt(cluster={"certificate-authority-data": None, "insecure-skip-tls-verify": True}))
+
+
+def test_an_empty_authority_does_not_stand_for_the_systems(attempt, tmp_path):
+    (tmp_path / "ca.crt").touch()
+    cluster = {"certificate-authority-data": None, "certificate-authority": "ca.crt"}
+    assert "ca.crt is not PEM" in attempt(cluster=cluster).error
 
 
 def test_impersonation(attempt):

@@ -1,21 +1,32 @@
 """A server process that listens on loopback."""
 
+import fcntl
+import os
 import socket
 import subprocess
+import tempfile
 import time
+from contextlib import suppress
+from pathlib import Path
 
 from tests.lab.binaries import binary
 
-_handed_out = set()
+# Below those of outgoing connections, which could take a port before its server has started.
+_PORTS = range(12_000, 30_000)
+_TURN = Path(tempfile.gettempdir(), f"plimsoll-lab-port-{os.getuid()}")
 
 
 def free_port():
+    """Ports go out in turn, across processes too."""
     while True:
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
-        if port not in _handed_out:
-            _handed_out.add(port)
-            return port
+        with _TURN.open("a+") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            file.seek(0)
+            turn = (int(file.read() or 0) + 1) % len(_PORTS)
+            file.truncate(0)
+            file.write(str(turn))
+        with suppress(OSError), socket.create_server(("127.0.0.1", _PORTS[turn])):
+            return _PORTS[turn]
 
 
 class Process:

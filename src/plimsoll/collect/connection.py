@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import AsyncExitStack
-from pathlib import Path
 from typing import NamedTuple
 
 from yarl import URL
 
 from plimsoll.collect.discovery import ServiceAddress, discover, through_proxy
 from plimsoll.collect.source import PrometheusSource
-from plimsoll.documents import read_bytes, read_token
+from plimsoll.documents import read_pem, read_token
 from plimsoll.errors import PlimsollError
 from plimsoll.history.prometheus import Prometheus
 from plimsoll.kube.client import ApiClient
@@ -31,7 +30,7 @@ async def connect_directly(settings: PrometheusSource, timeout: float, stack: As
         base = base.removesuffix(tail)
     url = url.with_path(base, keep_query=not url.path.endswith(("/graph", "/query", "/query_range")))
 
-    pems = [_read_pem(path) if path else None for path in (settings.ca, settings.certificate, settings.key)]
+    pems = [read_pem(path) if path else None for path in (settings.ca, settings.certificate, settings.key)]
     headers, tenant = _credentials(settings, url)
     identity = Identity(tls_context(*pems) if url.scheme == "https" else None, headers)
     server = await stack.enter_async_context(Server(url, name="the server", timeout=timeout))
@@ -40,13 +39,6 @@ async def connect_directly(settings: PrometheusSource, timeout: float, stack: As
         return await server.request(path, query, identity, retry_if=retry_if)
 
     return Connection(Prometheus(get, server.label), (tenant, url.query_string, pems[1]))
-
-
-def _read_pem(path: Path) -> bytes:
-    """An empty file must not pass for none, which would trust the system's authorities instead."""
-    if b"-----BEGIN " not in (pem := read_bytes(path)):
-        raise PlimsollError(f"{path} is not PEM text in UTF-8: it has no line that starts with -----BEGIN")
-    return pem
 
 
 def _credentials(settings: PrometheusSource, url: URL) -> tuple[Pairs, object]:

@@ -13,6 +13,7 @@ from plimsoll.collect.source import PrometheusSource
 from plimsoll.errors import PlimsollError
 from plimsoll.history import queries
 from plimsoll.history.fetch import count_series
+from plimsoll.history.prometheus import Prometheus
 from plimsoll.history.queries import Scope
 from plimsoll.history.recording import Recording
 from plimsoll.history.slices import SliceReader
@@ -95,9 +96,10 @@ class PrometheusFeed:
         async with self._connect() as prometheus:
             now = await prometheus.now()
             for resource, promql in asked.items():
-                for labels, _, (value,) in (
-                    await prometheus.query(queries.for_each_container(promql), now)
-                ).items:
+                answer = await prometheus.query(queries.for_each_container(promql), now)
+                if not answer.complete:
+                    raise _partial(prometheus)
+                for labels, _, (value,) in answer.items:
                     if 0 <= value < 2**63:
                         pod = labels.get("namespace", ""), labels.get("pod", "")
                         by_pod[pod].append(Reading(labels["container"], resource, now, float(value)))
@@ -111,6 +113,10 @@ class PrometheusFeed:
             while since < until:
                 recording = await reader.read(since, min(since + reader.seconds, until))
                 if not recording.complete:
-                    raise PlimsollError(f"{prometheus.label} gave a partial answer, which may hide a peak")
+                    raise _partial(prometheus)
                 yield recording
                 since = recording.end
+
+
+def _partial(prometheus: Prometheus) -> PlimsollError:
+    return PlimsollError(f"{prometheus.label} gave a partial answer, which may hide a peak")

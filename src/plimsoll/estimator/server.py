@@ -12,7 +12,7 @@ import grpc
 from google.protobuf.message import DecodeError
 from prometheus_client import Counter, Histogram
 
-from plimsoll.documents import read_bytes
+from plimsoll.documents import read_pem
 from plimsoll.errors import PlimsollError
 from plimsoll.estimator.answers import Answers
 from plimsoll.estimator.wire import MESSAGES, SERVICE
@@ -42,8 +42,8 @@ class Tls:
     client_ca: Path | None  # if set, clients must show a certificate from it
 
     def credentials(self) -> grpc.ServerCredentials:
-        certificate, key = read_bytes(self.certificate), read_bytes(self.key)
-        client_ca = read_bytes(self.client_ca) if self.client_ca else None
+        certificate, key = read_pem(self.certificate), read_pem(self.key)
+        client_ca = read_pem(self.client_ca) if self.client_ca else None
         try:
             # gRPC would say only that it cannot bind.
             tls_context(client_ca, certificate, key)

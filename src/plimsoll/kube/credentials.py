@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from plimsoll.documents import read_bytes
+from plimsoll.documents import read_pem, read_token
 from plimsoll.errors import PlimsollError
 from plimsoll.kube.config import Context, ExecPlugin, UserEntry
 from plimsoll.kube.oidc import id_token
@@ -37,7 +37,7 @@ async def authenticate(context: Context) -> Identity:
     headers = _impersonation(user)
 
     if user.token_file:
-        headers.append(bearer_auth(read_bytes(folder / user.token_file).decode("utf-8-sig", "replace")))
+        headers.append(bearer_auth(read_token(folder / user.token_file)))
     elif user.token:
         headers.append(bearer_auth(user.token))
     elif user.username:
@@ -63,7 +63,7 @@ async def authenticate(context: Context) -> Identity:
 
 def _pem(data: str, folder: Path, file: str) -> bytes | None:
     try:
-        return base64.b64decode(data) if data else read_bytes(folder / file) if file else None
+        return base64.b64decode(data) if data else read_pem(folder / file) if file else None
     except (binascii.Error, ValueError):
         raise PlimsollError("a certificate or key in the kubeconfig is not valid base64") from None
 

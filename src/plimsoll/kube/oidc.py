@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 import msgspec
 import yaml
 
-from plimsoll.documents import load_yaml, read_bytes, replacing
+from plimsoll.documents import load_yaml, read_bytes, read_pem, replacing
 from plimsoll.errors import PlimsollError
 from plimsoll.kube.config import Context
 from plimsoll.transport import Body, Identity, Server, basic_auth, parse_url, tls_context
@@ -64,7 +64,7 @@ async def _refresh(config: dict[str, Any], folder: Path) -> _Tokens:
     }
     file = config.get("idp-certificate-authority")
     ca = (
-        read_bytes(folder / file)
+        read_pem(folder / file)
         if file
         else base64.b64decode(config.get("idp-certificate-authority-data", ""))
     )

@@ -1,8 +1,10 @@
 """Where a service listens."""
 
+import re
 from typing import NamedTuple
 
 LOOPBACK = "127.0.0.1"
+_HOST = re.compile(r"[^][:\s]*|\[[^][\s]+\]")
 
 
 class Address(NamedTuple):
@@ -15,7 +17,7 @@ class Address(NamedTuple):
         host, colon, port = text.rpartition(":")
         if not colon or text.endswith("]"):
             host, port = text, str(default_port)
-        is_host = not host.isdecimal() and (":" not in host or host.startswith("["))
+        is_host = _HOST.fullmatch(host) and not host.isdecimal()
         if not (is_host and port.isdecimal() and 0 < int(port) < 2**16):
             raise ValueError(f"{text!r} is not an address such as 127.0.0.1:{default_port}")
         return cls(host.strip("[]") or "0.0.0.0", int(port))
