@@ -5,7 +5,8 @@ import json
 
 import numpy as np
 
-from plimsoll.collect.files import File, parse_cluster
+from plimsoll.collect.files import parse_cluster
+from plimsoll.collect.items import File
 from plimsoll.model.units import DAY, Resource
 from plimsoll.model.usage import ContainerHistory, ContainerId, History, Series
 from plimsoll.model.workloads import find_workloads

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from plimsoll.collect.files import File, parse_cluster
+from plimsoll.collect.files import parse_cluster
+from plimsoll.collect.items import File
 from plimsoll.collect.observation import Observation
 from plimsoll.collect.snapshot import write_snapshot
 from plimsoll.history.queries import CPU_STEP

@@ -10,7 +10,7 @@ from typing import BinaryIO, TypeVar
 import msgspec
 import numpy as np
 
-from plimsoll.documents import replacing
+from plimsoll.disk import replacing
 from plimsoll.model.objects import decode_quantity
 from plimsoll.model.units import GIB, Resource
 from plimsoll.model.usage import AMOUNT_BOUND, LATEST_TIME, TIME_TYPE, VALUE_TYPES, Series

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from plimsoll.guard.marks import CONDITION, TAINT
-from plimsoll.kube.client import Refused, connect
+from plimsoll.kube.client import EvictionRefused, connect
 from plimsoll.kube.config import load_context
 from tests.lab import chart, manifests
 from tests.lab.apiserver import ApiServer, collection, path_of
@@ -302,7 +302,7 @@ def test_an_eviction_spares_a_namesake(cluster, site):
             await api.evict(site.name, "web", "the-uid-of-its-predecessor")
 
     pod = site.pod("web")
-    with pytest.raises(Refused, match="UID"):
+    with pytest.raises(EvictionRefused, match="UID"):
         asyncio.run(evict())
     assert site.grace(pod) is None
 

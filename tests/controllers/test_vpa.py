@@ -1,6 +1,8 @@
 """Publishing to VerticalPodAutoscalers, against a real API server and Prometheus."""
 
+import re
 import threading
+import time
 
 from plimsoll import Quantity
 from tests.lab import manifests, metrics
@@ -78,6 +80,20 @@ def test_no_new_figure_is_published_while_history_is_fetched(tenant, prometheus,
     assert amounts(done)[0] < 650
     since = [conditions(each)["RecommendationProvided"]["lastTransitionTime"] for each in (waiting, done)]
     assert since[0] == since[1]
+
+
+def test_a_partial_reading_is_not_taken_for_the_whole(tenant, prometheus, relay):
+    web, pods = tenant.workload("web")
+    tenant.history(prometheus, pods[0], 0.5, 300)
+    tenant.vpa(web)
+    partial = Reply(200, b'{"status":"success","data":{"result":[]},"warnings":["a store is down"]}')
+
+    def fault(request, _):
+        is_recent = abs(float(request.query.get("time", 0)) - time.time()) < 5
+        return is_recent and "rate(" in request.query["query"] and partial
+
+    operator = tenant.operator(f"--prometheus-url={relay(prometheus.port, fault=fault).url}")
+    assert eventually(lambda: re.search("cannot read usage: .* partial answer", operator.log.read_text()))
 
 
 def test_thin_history_is_published_early_and_only_ever_raises(tenant):

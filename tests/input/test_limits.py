@@ -9,7 +9,8 @@ import pytest
 import yaml
 
 from plimsoll import archive
-from plimsoll.documents import load_yaml, read_bytes
+from plimsoll.disk import read_bytes
+from plimsoll.documents import load_yaml
 from plimsoll.errors import PlimsollError
 from plimsoll.model.units import GIB, MIB
 from tests.lab.manifests import controller

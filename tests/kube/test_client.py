@@ -56,7 +56,7 @@ def evict(api):
     ],
 )
 def test_a_refused_eviction_is_not_sent_again(call, reply):
-    with pytest.raises(client.Refused):
+    with pytest.raises(client.EvictionRefused):
         call(evict, reply)
     assert len(call.relay.requests) == 1
 

@@ -17,7 +17,7 @@ from plimsoll.guard.metrics import UNLIMITED, Cgroup
 from plimsoll.guard.state import Eviction, Limits, Notice, QuotaChange, Reason, State
 from plimsoll.host.cgroups import Cgroups
 from plimsoll.host.journal import Journal
-from plimsoll.kube.client import ApiClient, NotFound, Refused
+from plimsoll.kube.client import ApiClient, EvictionRefused, NotFound
 from plimsoll.model.units import Resource
 
 # Throttling needs no API server, and must not wait long for one.
@@ -84,7 +84,7 @@ class Executor:
         pod, usage = victim.pod, victim.usage
         try:
             await self._api.evict(pod.namespace, pod.name, pod.uid, victim.grace)
-        except Refused as error:
+        except EvictionRefused as error:
             self._metrics.errors.labels(EVICT, AVOID).inc()
             notices.append(Notice(Reason.EVICTION_REFUSED, f"{victim.rule}: {error}", pod))
             return eviction.refused(state, victim, now)

@@ -12,8 +12,9 @@ from plimsoll.guard.marks import MarkedNode
 from plimsoll.guard.policies import Policies, Scene, in_force
 from plimsoll.guard.residents import ELASTIC, Resident, resident_of
 from plimsoll.kube.client import ApiClient, ApiResource
-from plimsoll.kube.informer import Informer, Key
+from plimsoll.kube.informer import Informer
 from plimsoll.model.live_pod import LivePod
+from plimsoll.model.names import Key
 from plimsoll.model.objects import decode_quantity
 from plimsoll.model.reading import read
 from plimsoll.model.units import Resource

@@ -1,38 +1,16 @@
 """A scratch copy of a cluster's free room, on which replicas are placed."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 
 import numpy as np
 
 from plimsoll.capacity.components import Component
+from plimsoll.capacity.eligibility import eligible_nodes, node_filters, tolerations_of
 from plimsoll.capacity.ledger import Ledger, capped
-from plimsoll.capacity.nodes import Counts, Mask, NodeTable, all_of, untolerated
+from plimsoll.capacity.nodes import Counts, Mask, untolerated
 from plimsoll.capacity.reasons import Reason, Stop, shortage_of
 from plimsoll.capacity.rules import Rule, tallies_fed_by
-from plimsoll.model.objects import PodSpec
-from plimsoll.model.scheduling import Toleration
-
-_EVERY_NO_SCHEDULE = Toleration(operator="Exists", effect="NoSchedule")
-
-
-def _node_filters(table: NodeTable, spec: PodSpec) -> Iterator[tuple[Reason, Mask]]:
-    """The nodes that each check passes, whatever is on them."""
-    tolerations = _tolerations(spec)
-    if spec.node_name:
-        yield Reason.NODE_NAME, np.arange(len(table)) == table.positions.get(spec.node_name, -1)
-    yield Reason.CORDONED, table.open_to(tolerations)
-    yield Reason.TAINT, table.tolerated(tolerations)
-    yield Reason.NODE_SELECTOR, table.selected(spec)
-
-
-def _tolerations(spec: PodSpec) -> tuple[Toleration, ...]:
-    """The kubelet, which alone judges a pod that names its node, minds only NoExecute."""
-    return (*spec.tolerations, _EVERY_NO_SCHEDULE) if spec.node_name else spec.tolerations
-
-
-def eligible_nodes(table: NodeTable, spec: PodSpec) -> Mask:
-    return all_of([mask for _, mask in _node_filters(table, spec)])
 
 
 class Board:
@@ -82,12 +60,12 @@ class Board:
             for node in np.flatnonzero(~passes).tolist():
                 stops[node] = stops[node] or stop
 
-        for reason, passes in _node_filters(self.table, spec):
+        for reason, passes in node_filters(self.table, spec):
             if reason is not Reason.TAINT:
                 mark(passes, Stop(reason))
                 continue
             for node in np.flatnonzero(~passes).tolist():
-                taint = untolerated(self.table.nodes[node].spec.taints, _tolerations(spec))
+                taint = untolerated(self.table.nodes[node].spec.taints, tolerations_of(spec))
                 stops[node] = stops[node] or Stop(reason, taint.key if taint else "")
         for name, room in self._room_by_resource(index).items():
             mark(room > 0, Stop(shortage_of(name), name))

@@ -10,8 +10,9 @@ from plimsoll.capacity import general
 from plimsoll.capacity.admission import as_admitted, quota_room, refusal_of
 from plimsoll.capacity.answer import Fit, Limit, NodeFit
 from plimsoll.capacity.blind_spots import blind_spots, depends_on_order_of_ranges
-from plimsoll.capacity.board import Board, eligible_nodes
+from plimsoll.capacity.board import Board
 from plimsoll.capacity.components import Component
+from plimsoll.capacity.eligibility import eligible_nodes
 from plimsoll.capacity.first_fit import Need
 from plimsoll.capacity.karmada import MOST_REPLICAS, MemberCluster, NamedCluster
 from plimsoll.capacity.ledger import Ledger

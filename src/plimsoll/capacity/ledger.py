@@ -7,11 +7,10 @@ import numpy as np
 
 from plimsoll.capacity.nodes import Counts, NodeTable
 from plimsoll.capacity.tenants import Tenant, tenant_of
+from plimsoll.model.names import Key
 from plimsoll.model.objects import Node, Pod
 from plimsoll.model.pods import units
 from plimsoll.model.resource_quota import Charge
-
-Key = tuple[str, str]  # namespace and name
 
 # Far beyond any machine, and low enough that sums over nodes stay within 64 bits.
 _MOST_UNITS = 2**62

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from plimsoll.capacity.answer import Leftover, Rivals
-from plimsoll.capacity.board import Board, eligible_nodes
+from plimsoll.capacity.board import Board
 from plimsoll.capacity.components import Component
+from plimsoll.capacity.eligibility import eligible_nodes
 from plimsoll.capacity.ledger import Ledger, capped
 from plimsoll.capacity.nodes import Counts, all_of
 

@@ -86,13 +86,13 @@ def backtest(
 
 
 def _check_destination(path: Path, header: str) -> None:
-    from plimsoll.documents import check_replaceable
+    from plimsoll.disk import check_replaceable
 
     check_replaceable(path, "a file of decisions", lambda start: start.startswith(header.encode()))
 
 
 def _save(path: Path, lines: Iterable[str]) -> None:
-    from plimsoll.documents import replacing
+    from plimsoll.disk import replacing
 
     try:
         with replacing(path) as file:

@@ -8,7 +8,7 @@ from yarl import URL
 
 from plimsoll.collect.discovery import ServiceAddress, discover, through_proxy
 from plimsoll.collect.source import PrometheusSource
-from plimsoll.documents import read_pem, read_token
+from plimsoll.disk import read_pem, read_token
 from plimsoll.errors import PlimsollError
 from plimsoll.history.prometheus import Prometheus
 from plimsoll.kube.client import ApiClient

@@ -10,7 +10,7 @@ import msgspec
 
 from plimsoll.errors import PlimsollError
 from plimsoll.history import queries
-from plimsoll.history.prometheus import Prometheus, Refused
+from plimsoll.history.prometheus import Prometheus, QueryRefused
 from plimsoll.kube.client import ApiClient, ApiResource, Forbidden
 from plimsoll.model.objects import Service
 from plimsoll.model.selectors import LabelSelector
@@ -115,7 +115,7 @@ async def discover(api: ApiClient) -> ServiceAddress | str:
             if not (await prometheus.query(queries.census(queries.Scope()), now)).items:
                 reason = f"{prometheus.label} has no recent container metrics"
                 continue
-        except Refused:
+        except QueryRefused:
             pass  # Too many to count is more than none.
         return address
     return reason

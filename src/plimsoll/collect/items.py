@@ -19,7 +19,8 @@ from plimsoll.collect.objects import (
     is_built_in,
 )
 from plimsoll.collect.stream import Item, JsonItems
-from plimsoll.documents import load_yaml, read_at_most, reading, without_nulls
+from plimsoll.disk import read_at_most, reading
+from plimsoll.documents import load_yaml, without_nulls
 from plimsoll.errors import PlimsollError
 from plimsoll.model.objects import Controller, Object, Pod
 from plimsoll.model.units import MIB

@@ -12,7 +12,7 @@ import msgspec
 from plimsoll.archive import HEADER, MAGIC, MAX_UNPACKED_BYTES, Damaged, Format, read_archive, write_archive
 from plimsoll.collect.items import File, open_files
 from plimsoll.collect.observation import Observation
-from plimsoll.documents import check_replaceable
+from plimsoll.disk import check_replaceable
 from plimsoll.errors import PlimsollError
 from plimsoll.model.objects import Cluster
 from plimsoll.model.owners import Ref

@@ -7,7 +7,8 @@ from functools import partial
 import msgspec
 
 from plimsoll.kube.client import ApiClient, ApiResource
-from plimsoll.kube.informer import Informer, Key
+from plimsoll.kube.informer import Informer
+from plimsoll.model.names import Key
 from plimsoll.model.objects import Condition
 from plimsoll.model.slim import Slim
 

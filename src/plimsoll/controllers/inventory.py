@@ -14,9 +14,10 @@ from plimsoll.collect.objects import is_built_in
 from plimsoll.controllers.index import Index
 from plimsoll.controllers.kills import Kills
 from plimsoll.kube.client import ApiClient, ApiResource
-from plimsoll.kube.informer import Informer, Key
+from plimsoll.kube.informer import Informer
 from plimsoll.model.live import TargetRef
 from plimsoll.model.live_pod import LivePod
+from plimsoll.model.names import Key
 from plimsoll.model.objects import (
     Cluster,
     Controller,

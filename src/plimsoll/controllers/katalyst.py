@@ -13,9 +13,9 @@ from plimsoll.controllers.publishing import Publisher, Wish
 from plimsoll.controllers.recommendations import API_VERSION, RecommendationObjects, is_ours
 from plimsoll.controllers.tools import Tools
 from plimsoll.kube.client import ApiResource
-from plimsoll.kube.informer import Key
 from plimsoll.model.conditions import StatusCondition, condition, settled
 from plimsoll.model.live import TargetRef
+from plimsoll.model.names import Key
 from plimsoll.model.owners import ref_of
 from plimsoll.plan.rollout.brief import Brief, Options
 from plimsoll.plan.rollout.katalyst import brief_of
@@ -26,8 +26,8 @@ from plimsoll.sizing.katalyst.kinds import (
     KatalystRecommendation,
     Recommendations,
 )
+from plimsoll.sizing.tracking.conditions import ConditionType
 from plimsoll.sizing.tracking.figures import Advice, advise, sizes_today
-from plimsoll.sizing.tracking.findings import Finding
 
 AUTOSCALERS = ApiResource(API_VERSION, "katalystverticalpodautoscalers", validation.OWNER_KIND)
 
@@ -125,7 +125,7 @@ class KatalystController(Publisher[KatalystAutoscaler]):
     def _refusal(self, item: KatalystAutoscaler) -> StatusCondition | None:
         invalid = "; ".join(validation.faults(item, self.neighbours(item)))
         return self._lossy_storage or (
-            condition(Finding.UNSUPPORTED, "InvalidSpec", invalid) if invalid else None
+            condition(ConditionType.UNSUPPORTED, "InvalidSpec", invalid) if invalid else None
         )
 
     async def _follow(

@@ -15,26 +15,26 @@ from plimsoll.controllers.tools import Tools
 from plimsoll.errors import PlimsollError
 from plimsoll.kube.client import ApiResource
 from plimsoll.kube.events import RECHECK_SECONDS
-from plimsoll.kube.informer import Informer, Key
+from plimsoll.kube.informer import Informer
 from plimsoll.model.conditions import StatusCondition, condition
 from plimsoll.model.live import LiveObject, TargetRef
+from plimsoll.model.names import Key
 from plimsoll.model.owners import Ref
 from plimsoll.model.reading import read
 from plimsoll.model.units import abridged
-from plimsoll.plan.reasons import Finding as Obstacle
-from plimsoll.plan.reasons import Reason
+from plimsoll.plan.reasons import Finding, Reason
 from plimsoll.plan.rollout.brief import Brief, Options
 from plimsoll.plan.rollout.target import Target
 from plimsoll.runtime.work_queue import WorkQueue
+from plimsoll.sizing.tracking.conditions import ConditionType, cap_kills, low_confidence
 from plimsoll.sizing.tracking.figures import Advice, Amounts, Control, Figures, advise, sizes_today
-from plimsoll.sizing.tracking.findings import Finding, cap_kills, low_confidence
 
 Item = TypeVar("Item", bound=LiveObject)
 
 _WORKERS = 4
 _FOR = "advice for "
 _SECONDS_WHILE_STALE = 10
-_WARNINGS = Finding.UNSUPPORTED, Finding.CAP_KILLS
+_WARNINGS = ConditionType.UNSUPPORTED, ConditionType.CAP_KILLS
 
 
 class Wish(NamedTuple):
@@ -99,9 +99,9 @@ class Publisher(ABC, Generic[Item]):
         if item.key in self._contested:
             why = why or "someone else is updating its status"
         if brief and why:
-            return replace(brief, hold=Obstacle(Reason.RIVAL, f"{why}, so Plimsoll changes no pod"))
+            return replace(brief, hold=Finding(Reason.RIVAL, f"{why}, so Plimsoll changes no pod"))
         if brief and self._was_retargeted(item):
-            return replace(brief, target=Target(), hold=Obstacle(Reason.NO_TARGET, "its target has changed"))
+            return replace(brief, target=Target(), hold=Finding(Reason.NO_TARGET, "its target has changed"))
         return brief
 
     def wake_all(self) -> None:
@@ -172,11 +172,11 @@ class Publisher(ABC, Generic[Item]):
 
     def _look_up(self, item: Item) -> tuple[Referent, list[StatusCondition]]:
         target = self._inventory.target(item.metadata.namespace, self._target_of(item))
-        found = [condition(Finding.UNSUPPORTED, *target.refusal)] if target.refusal else []
+        found = [condition(ConditionType.UNSUPPORTED, *target.refusal)] if target.refusal else []
         if all(pod.finished for pod in target.pods):
             found.append(
                 condition(
-                    Finding.NO_PODS, "NoPodsMatched", f"{target.ref.kind} {target.ref.name} has no pods"
+                    ConditionType.NO_PODS, "NoPodsMatched", f"{target.ref.kind} {target.ref.name} has no pods"
                 )
             )
         return target, found
@@ -201,7 +201,7 @@ class Publisher(ABC, Generic[Item]):
         if isinstance(record, Waiting):
             # With no samples there was no checkpoint, so each restart looks for history again.
             is_news = self._advisor.trouble or self._last_provided(item).reason != "NoSamples"
-            fetching = condition(Finding.FETCHING, "FetchingHistory", record.why or "")
+            fetching = condition(ConditionType.FETCHING, "FetchingHistory", record.why or "")
             return Counsel(None, [fetching]) if record.why and is_news else None
         sizes = sizes_today(target.template, target.pods)
         advice = advise(
@@ -220,11 +220,11 @@ class Publisher(ABC, Generic[Item]):
             "set it to Off, or start the operator with --apply or --publish-active"
         )
         await self._writer.say(self.resource, item, "ModeNotOff", message, is_warning=False)
-        return condition(Finding.PROVIDED, "ModeNotOff", message, holds=False)
+        return condition(ConditionType.PROVIDED, "ModeNotOff", message, holds=False)
 
     def _last_provided(self, item: Item) -> StatusCondition:
-        found = (each for each in self.conditions_of(item) if each.type == Finding.PROVIDED)
-        return next(found, condition(Finding.PROVIDED, "", holds=False))
+        found = (each for each in self.conditions_of(item) if each.type == ConditionType.PROVIDED)
+        return next(found, condition(ConditionType.PROVIDED, "", holds=False))
 
     def _subject(self, item: Item) -> str:
         return f"{_FOR}{self._target_of(item).kind} {self._target_of(item).name}"
@@ -243,14 +243,14 @@ class Publisher(ABC, Generic[Item]):
 
     def _provided(self, item: Item, is_provided: bool, counsel: Counsel) -> StatusCondition:
         if is_provided:
-            return condition(Finding.PROVIDED, "Provided", self._subject(item))
+            return condition(ConditionType.PROVIDED, "Provided", self._subject(item))
         if counsel.advice is None:
             reason = next((each.reason for each in counsel.conditions), "NoPodsMatched")
-            return condition(Finding.PROVIDED, reason, holds=False)
+            return condition(ConditionType.PROVIDED, reason, holds=False)
         why = (
             self._advisor.trouble or "no usage has been seen of any container that the policies leave to size"
         )
-        return condition(Finding.PROVIDED, "NoSamples", why, holds=False)
+        return condition(ConditionType.PROVIDED, "NoSamples", why, holds=False)
 
     async def _save_history(self, item: Item) -> None:
         """Before figures are published, so that a successor knows their basis. Failing stops nothing."""

@@ -17,7 +17,8 @@ from plimsoll.controllers.tools import Tools
 from plimsoll.errors import PlimsollError
 from plimsoll.kube.client import ApiResource, Conflict
 from plimsoll.kube.events import RECHECK_SECONDS
-from plimsoll.kube.informer import Informer, Key
+from plimsoll.kube.informer import Informer
+from plimsoll.model.names import Key
 from plimsoll.model.objects import Node
 from plimsoll.model.owners import Ref
 from plimsoll.model.reading import read

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from plimsoll.kube.informer import Key
+from plimsoll.model.names import Key
+from plimsoll.quota.amounts import total
 from plimsoll.quota.arithmetic import parse_claim, parse_multiplier
-from plimsoll.quota.holds import total
 from plimsoll.quota.outlook import GroupOutlook, Outlook, Reason
 
 _GROUP = "root_namespace", "secondary_root_namespace"

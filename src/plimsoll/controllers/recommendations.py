@@ -9,8 +9,9 @@ from plimsoll.controllers.index import Index
 from plimsoll.controllers.statuses import Statuses
 from plimsoll.controllers.tools import Tools
 from plimsoll.kube.client import ApiResource, NotFound
-from plimsoll.kube.informer import Informer, Key
+from plimsoll.kube.informer import Informer
 from plimsoll.model.conditions import settled
+from plimsoll.model.names import Key
 from plimsoll.model.reading import read
 from plimsoll.sizing.katalyst import conditions
 from plimsoll.sizing.katalyst.kinds import (

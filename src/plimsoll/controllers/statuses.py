@@ -6,8 +6,8 @@ from typing import Any
 from plimsoll.controllers.tools import Tools
 from plimsoll.kube.client import ApiResource
 from plimsoll.kube.events import RECHECK_SECONDS
-from plimsoll.kube.informer import Key
 from plimsoll.model.live import LiveObject
+from plimsoll.model.names import Key
 from plimsoll.model.rivalry import Rivalry
 
 

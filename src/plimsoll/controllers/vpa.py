@@ -14,7 +14,7 @@ from plimsoll.model.live import TargetRef
 from plimsoll.model.units import MINUTE
 from plimsoll.plan.rollout.brief import Brief, Options
 from plimsoll.plan.rollout.vpa import brief_of
-from plimsoll.sizing.tracking.findings import Finding
+from plimsoll.sizing.tracking.conditions import ConditionType
 from plimsoll.sizing.vpa import status
 from plimsoll.sizing.vpa.kinds import Recommendation, Status, VerticalAutoscaler
 from plimsoll.sizing.vpa.validation import faults
@@ -65,7 +65,7 @@ class VpaController(Publisher[VerticalAutoscaler]):
         mode = item.mode or "unset, which means Recreate"
         withheld = await self._withhold(item, "spec.updatePolicy.updateMode", mode)
         refusals = (
-            [each for each in counsel.conditions if each.type == Finding.UNSUPPORTED] if counsel else []
+            [each for each in counsel.conditions if each.type == ConditionType.UNSUPPORTED] if counsel else []
         )
         if item.status.recommendation and not self._holds_our_advice(item):
             await self._report(item, refusals)
@@ -76,7 +76,7 @@ class VpaController(Publisher[VerticalAutoscaler]):
 
     async def _counsel(self, item: VerticalAutoscaler) -> Counsel | None:
         if invalid := list(faults(item)):
-            return Counsel(None, [condition(Finding.UNSUPPORTED, "InvalidSpec", "; ".join(invalid))])
+            return Counsel(None, [condition(ConditionType.UNSUPPORTED, "InvalidSpec", "; ".join(invalid))])
         target, found = self._look_up(item)
         await self._check_names(
             item, target, (p.container_name for p in item.spec.resource_policy.container_policies)
@@ -106,7 +106,7 @@ class VpaController(Publisher[VerticalAutoscaler]):
         self, item: VerticalAutoscaler, recommendation: Recommendation | None, found: list[StatusCondition]
     ) -> float | None:
         old, generation = item.status, item.metadata.generation
-        conditions = settled(old.conditions, found, tuple(Finding), datetime.now(UTC), generation)
+        conditions = settled(old.conditions, found, tuple(ConditionType), datetime.now(UTC), generation)
         if Status(recommendation, conditions, generation) != old:
             is_withdrawal = recommendation is None and self._holds_our_advice(item)
             if not is_withdrawal:

@@ -9,8 +9,8 @@ from plimsoll.collect.live import api_resource
 from plimsoll.errors import PlimsollError
 from plimsoll.kube.client import ApiClient, ApiResource
 from plimsoll.kube.events import Events, Subject
-from plimsoll.kube.informer import Key
 from plimsoll.model.live import LiveObject
+from plimsoll.model.names import Key
 
 _PODS = api_resource("Pod")
 

@@ -14,7 +14,8 @@ from plimsoll.capacity.unschedulable import Revision, decode_revision, unschedul
 from plimsoll.collect.live import UNFINISHED_PODS, api_resource
 from plimsoll.estimator.questions import component_of, components_of, promised_in
 from plimsoll.kube.client import ApiClient
-from plimsoll.kube.informer import Informer, Key
+from plimsoll.kube.informer import Informer
+from plimsoll.model.names import Key
 from plimsoll.model.objects import Node, Pod, ResourceQuota, decode_quantity
 
 Item = TypeVar("Item")

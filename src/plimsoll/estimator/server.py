@@ -12,7 +12,7 @@ import grpc
 from google.protobuf.message import DecodeError
 from prometheus_client import Counter, Histogram
 
-from plimsoll.documents import read_pem
+from plimsoll.disk import read_pem
 from plimsoll.errors import PlimsollError
 from plimsoll.estimator.answers import Answers
 from plimsoll.estimator.wire import MESSAGES, SERVICE

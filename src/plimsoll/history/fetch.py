@@ -7,7 +7,7 @@ from itertools import islice
 from plimsoll.errors import PlimsollError
 from plimsoll.history import queries
 from plimsoll.history.cache import Cache
-from plimsoll.history.prometheus import Prometheus, Refused
+from plimsoll.history.prometheus import Prometheus, QueryRefused
 from plimsoll.history.queries import Scope
 from plimsoll.history.recording import Recording, tabulate
 from plimsoll.history.slices import SliceReader
@@ -69,7 +69,7 @@ async def count_series(prometheus: Prometheus, scope: Scope, now: int) -> int:
     """Also refuses to pool clusters, where a quiet one would talk a busy one's requests down."""
     try:
         groups = (await prometheus.query(queries.census(scope), now)).items
-    except Refused:
+    except QueryRefused:
         return 0  # Slices will find their size by being refused.
     for label in queries.CLUSTER_LABELS:
         clusters = sorted({group.labels[label] for group in groups if label in group.labels})

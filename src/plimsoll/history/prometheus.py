@@ -19,11 +19,11 @@ _CANCELLED = 499  # Prometheus' answer to a query that it cut short, as when it 
 _NUMBERS = msgspec.json.Decoder(list[float], strict=False)  # not strict: values are strings, "NaN" among them
 
 
-class Refused(PlimsollError):
+class QueryRefused(PlimsollError):
     """The server will not run this query, most often because of a limit that a smaller one might meet."""
 
 
-class Overloaded(Refused):
+class QueryTooHeavy(QueryRefused):
     """The query timed out, or the server kept failing on it."""
 
 
@@ -94,7 +94,7 @@ class Prometheus:
                 msgspec.json.decode(envelope.data, type=list[Labels] | None) or [], envelope.complete
             )
         except (msgspec.DecodeError, UnicodeError):
-            raise Refused(f"{self.label} does not list series") from None
+            raise QueryRefused(f"{self.label} does not list series") from None
 
     async def _results(self, endpoint: str, query: Pairs) -> Answer[Samples]:
         envelope = await self._call(endpoint, query)
@@ -109,7 +109,7 @@ class Prometheus:
         try:
             reply = await self._get(f"api/v1/{endpoint}", query, _worth_retrying)
         except NoAnswer as error:
-            raise Overloaded(str(error)) from None
+            raise QueryTooHeavy(str(error)) from None
         envelope = _envelope(reply)
         if envelope and envelope.status == "success" and reply.status == 200:
             return envelope
@@ -123,9 +123,9 @@ class Prometheus:
         if reply.status == 429:
             raise PlimsollError(f"{answered} every time: try later, or lower --prometheus-concurrency")
         if reply.status in (400, 413, 422) or (endpoint == "series" and reply.status in (404, 405, 501)):
-            raise Refused(answered + cause)
+            raise QueryRefused(answered + cause)
         if reply.status >= 500 or reply.status in (408, _CANCELLED):
-            raise Overloaded(answered + cause)
+            raise QueryTooHeavy(answered + cause)
         if reply.status in (414, 431):
             raise PlimsollError(f"{answered}: a proxy before it limits the length of a URL or of headers")
         if 300 <= reply.status < 400:

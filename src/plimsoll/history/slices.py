@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from plimsoll.history import queries
-from plimsoll.history.prometheus import Answer, Overloaded, Prometheus, Refused
+from plimsoll.history.prometheus import Answer, Prometheus, QueryRefused, QueryTooHeavy
 from plimsoll.history.queries import Scope
 from plimsoll.history.recording import Labels, PodContainer, Recording, Samples, Table, tabulate
 from plimsoll.model.owners import Ref, owner_ref
@@ -63,13 +63,13 @@ class SliceReader:
         try:
             scope = self._scope.with_pods_ending_in("" if endings == _LAST_CHARACTERS else endings)
             return await self._read_slice(scope, start, end)
-        except Refused as refusal:
+        except QueryRefused as refusal:
             smaller = (
                 n for n in range(level + 1, len(_SIZES)) if len(_cut(start, end, endings, _SIZES[n])) > 1
             )
             next_level = next(smaller, None)
             # A server that cannot answer for one hour is down, and more queries would not help it up.
-            if next_level is None or (isinstance(refusal, Overloaded) and _SIZES[next_level].shards > 1):
+            if next_level is None or (isinstance(refusal, QueryTooHeavy) and _SIZES[next_level].shards > 1):
                 raise
             self._level = max(self._level, next_level)
         await asyncio.sleep(PAUSE_AFTER_REFUSAL)
@@ -130,7 +130,7 @@ class SliceReader:
         if self._lists_series:
             try:
                 return await self._prometheus.series(selectors, start, end)
-            except Refused:
+            except QueryRefused:
                 # Listing series reads only the index, but some servers restrict it.
                 self._lists_series = False
         answer = await self._prometheus.query(queries.any_of(selectors, end - start), end)

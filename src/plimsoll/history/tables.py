@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from plimsoll.documents import read_bytes
+from plimsoll.disk import read_bytes
 from plimsoll.errors import PlimsollError
 from plimsoll.model.units import GIB, counted
 

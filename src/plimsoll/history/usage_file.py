@@ -17,15 +17,20 @@ from plimsoll.history.cells import BadCell, parse_amounts, parse_times
 from plimsoll.history.tables import Columns, FileTable, read_table
 from plimsoll.model.owners import Ref
 from plimsoll.model.units import Resource
-from plimsoll.model.usage import AMOUNT_BOUND, ContainerHistory, ContainerId, History, Series
+from plimsoll.model.usage import (
+    AMOUNT_BOUND,
+    ContainerHistory,
+    ContainerId,
+    Floats,
+    History,
+    Series,
+)
 
 COLUMNS = Columns(
     required=("workload", "timestamp", "cpu", "memory"),
     optional=("namespace", "container", "pod", "cpu_request", "memory_request"),
 )
 _NAME_COLUMNS = ("namespace", "workload", "container", "pod")
-
-Numbers = NDArray[np.float64]
 
 
 def read_usage_file(path: Path) -> History:
@@ -87,7 +92,7 @@ def _distinct(file: FileTable, name: str) -> tuple[list[str], NDArray[np.int32]]
     return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
 
 
-def _parse_distinct(file: FileTable, name: str, parse: Callable[[list[str]], list[float]]) -> Numbers:
+def _parse_distinct(file: FileTable, name: str, parse: Callable[[list[str]], list[float]]) -> Floats:
     cells, codes = _distinct(file, name)
     try:
         return np.array(parse(cells), np.float64)[codes]
@@ -96,7 +101,7 @@ def _parse_distinct(file: FileTable, name: str, parse: Callable[[list[str]], lis
         raise PlimsollError(f"{file.locate(row)}: the {name} {error.cell[:60]!r} {error}") from None
 
 
-def _amounts(file: FileTable, name: str, resource: Resource) -> Numbers:
+def _amounts(file: FileTable, name: str, resource: Resource) -> Floats:
     if name not in file.table.column_names:
         return np.full(file.table.num_rows, np.nan)
     amounts = _plain_numbers(file.table[name])
@@ -109,7 +114,7 @@ def _amounts(file: FileTable, name: str, resource: Resource) -> Numbers:
     return amounts
 
 
-def _plain_numbers(column: Any) -> Numbers | None:
+def _plain_numbers(column: Any) -> Floats | None:
     with suppress(pa.ArrowException):
         if pa.types.is_string(column.type):
             column = pc.if_else(pc.equal(column, ""), None, column)

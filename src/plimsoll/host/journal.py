@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from plimsoll.documents import read_bytes, replacing
+from plimsoll.disk import read_bytes, replacing
 from plimsoll.errors import PlimsollError
 from plimsoll.guard.metrics import Cgroup
 from plimsoll.guard.state import Count, State, Throttle

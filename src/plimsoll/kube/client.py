@@ -55,7 +55,7 @@ class Invalid(PlimsollError):
     pass
 
 
-class Refused(PlimsollError):
+class EvictionRefused(PlimsollError):
     """The API server will not evict a pod, as when a disruption budget forbids it."""
 
 
@@ -269,7 +269,7 @@ class ApiClient:
             retry_if=lambda it: is_transient(it) and not _is_refusal(it),
         )
         if reply.status not in _SUCCESSES:
-            raise Refused(_message(reply)) if _is_refusal(reply) else self._failure(reply, path)
+            raise EvictionRefused(_message(reply)) if _is_refusal(reply) else self._failure(reply, path)
 
     async def _write(
         self, method: str, path: str, content: dict[str, Any], media_type: str = _JSON, query: Pairs = ()

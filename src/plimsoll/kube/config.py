@@ -8,7 +8,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from plimsoll.documents import load_yaml, read_bytes
+from plimsoll.disk import read_bytes
+from plimsoll.documents import load_yaml
 from plimsoll.errors import PlimsollError
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")

@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from plimsoll.documents import read_pem, read_token
+from plimsoll.disk import read_pem, read_token
 from plimsoll.errors import PlimsollError
 from plimsoll.kube.config import Context, ExecPlugin, UserEntry
 from plimsoll.kube.oidc import id_token

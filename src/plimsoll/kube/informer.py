@@ -12,9 +12,9 @@ import msgspec
 
 from plimsoll.errors import PlimsollError
 from plimsoll.kube.client import ApiClient, ApiResource, Expired, NotFound, Overloaded, WatchEvent
+from plimsoll.model.names import Key
 
 Item = TypeVar("Item")
-Key = tuple[str, str]  # namespace and name
 
 # The server ends each watch after this long. One that outlasts the grace too is a silent connection.
 WATCH_SECONDS = 20

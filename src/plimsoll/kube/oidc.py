@@ -9,7 +9,8 @@ from urllib.parse import urlencode
 import msgspec
 import yaml
 
-from plimsoll.documents import load_yaml, read_bytes, read_pem, replacing
+from plimsoll.disk import read_bytes, read_pem, replacing
+from plimsoll.documents import load_yaml
 from plimsoll.errors import PlimsollError
 from plimsoll.kube.config import Context
 from plimsoll.transport import Body, Identity, Server, basic_auth, parse_url, tls_context

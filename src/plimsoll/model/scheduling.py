@@ -11,7 +11,7 @@ Effect = Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
 Policy = Literal["Honor", "Ignore"]
 PortNumber = Annotated[int, Meta(ge=0, le=65535)]
 Positive = Annotated[int, Meta(gt=0, lt=2**31)]
-Key = Annotated[str, Meta(min_length=1)]
+_LabelKey = Annotated[str, Meta(min_length=1)]
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -51,7 +51,7 @@ class NodeAffinity(Slim, frozen=True):
 
 
 class PodTerm(Slim, frozen=True):
-    topology_key: Key
+    topology_key: _LabelKey
     label_selector: LabelSelector | None = None
     namespaces: tuple[str, ...] = ()
     namespace_selector: LabelSelector | None = None
@@ -82,7 +82,7 @@ class Affinity(Slim, frozen=True):
 
 class SpreadConstraint(Slim, frozen=True):
     max_skew: Positive
-    topology_key: Key
+    topology_key: _LabelKey
     when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"]
     label_selector: LabelSelector | None = None
     min_domains: Positive = 1

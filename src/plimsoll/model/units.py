@@ -83,3 +83,9 @@ def counted(count: float, noun: str) -> str:
 def abridged(names: list[str], most: int = 5) -> str:
     """The first few names, and how many more there are."""
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def spelled(resource: Resource, amount: float) -> Quantity:
+    """Exactly, and in mebibytes if it is a whole number of them."""
+    is_whole = resource is Resource.MEMORY and amount % MIB == 0
+    return Quantity.parse(resource.show(amount)) if is_whole else resource.quantity(amount)

@@ -11,6 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 from plimsoll.model.owners import Ref
 from plimsoll.model.units import Resource
 
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
 TIME_TYPE = np.dtype("<u4")
 LATEST_TIME = 4_000_000_000  # in 2096, which leaves room to look ahead within that type
 AMOUNT_BOUND = 2.0**63

@@ -8,8 +8,8 @@ from enum import Enum, auto
 import numpy as np
 from msgspec.structs import replace
 
-from plimsoll.capacity.board import eligible_nodes
 from plimsoll.capacity.components import Component
+from plimsoll.capacity.eligibility import eligible_nodes
 from plimsoll.capacity.fit import fit_on_nodes
 from plimsoll.capacity.ledger import Ledger
 from plimsoll.model import limit_range, resource_quota

@@ -1,6 +1,8 @@
 """Resources by the keys that quotas give them, in thousandths."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 
 from plimsoll.model.objects import Quantities
 from plimsoll.model.quantity import Quantity
@@ -29,6 +31,13 @@ def quota_key(name: str) -> str | None:
 
 def amounts_of(quantities: Quantities) -> Amounts:
     return {key: each.milli_value for key, each in quantities.items()}
+
+
+def total(parts: Iterable[Amounts]) -> Amounts:
+    sums: Counter[str] = Counter()
+    for each in parts:
+        sums.update(each)
+    return dict(sums)
 
 
 def quantity(key: str, amount: int) -> Quantity:

@@ -7,10 +7,10 @@ TTL. The gap is measured anew each time, so nothing but the holds has to be reme
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from plimsoll.quota.amounts import Amounts
+from plimsoll.quota.amounts import Amounts, total
 
 
 class Hold(NamedTuple):
@@ -19,13 +19,6 @@ class Hold(NamedTuple):
 
     def has_expired(self, ttl: int, now: float) -> bool:
         return ttl == 0 or now >= self.since + ttl
-
-
-def total(parts: Iterable[Amounts]) -> Amounts:
-    sums: Counter[str] = Counter()
-    for each in parts:
-        sums.update(each)
-    return dict(sums)
 
 
 def covering(gaps: Amounts, before: Sequence[Hold], ttl: int, now: float) -> list[Hold]:

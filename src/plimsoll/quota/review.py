@@ -7,7 +7,7 @@ from plimsoll.model.live import PLAIN_ANNOTATION
 from plimsoll.model.owners import Ref
 from plimsoll.model.units import HOUR
 from plimsoll.quota import holds
-from plimsoll.quota.amounts import Amounts, amounts_of, on_node, quota_key
+from plimsoll.quota.amounts import Amounts, amounts_of, on_node, quota_key, total
 from plimsoll.quota.arithmetic import parse_claim, parse_multiplier, provision
 from plimsoll.quota.doubts import doubts
 from plimsoll.quota.estate import SUBNAMESPACE, Estate, named, own_quota, quota_of
@@ -107,4 +107,4 @@ def _decide(group: GroupOutlook, ttl: int, now: float, most_holds: int) -> None:
     gaps = {key: (group.present or {}).get(key, 0) - amount for key, amount in capacity.items()}
     group.holds = holds.thinned(holds.covering(gaps, group.holds, ttl, now), most_holds, ttl, now)
     live = (each.amounts for each in group.holds if not each.has_expired(ttl, now))
-    group.wanted = holds.total([capacity, *live])
+    group.wanted = total([capacity, *live])

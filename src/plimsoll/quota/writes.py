@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from plimsoll.model.owners import Ref
-from plimsoll.quota.amounts import Amounts, quantity
+from plimsoll.quota.amounts import Amounts, quantity, total
 from plimsoll.quota.estate import named
-from plimsoll.quota.holds import total
 from plimsoll.quota.outlook import GroupOutlook, Outlook, RootOutlook
 
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import yaml
 
-from plimsoll.documents import check_replaceable, load_yaml, read_bytes, replacing
+from plimsoll.disk import check_replaceable, read_bytes, replacing
+from plimsoll.documents import load_yaml
 from plimsoll.errors import PlimsollError
 from plimsoll.model.names import is_object_name
 from plimsoll.model.objects import Autoscaler, Controller, PodSpec, ResourceMetric

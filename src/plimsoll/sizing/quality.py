@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from plimsoll.model.units import Resource
-from plimsoll.sizing.samples import Floats, Integers
+from plimsoll.model.usage import Floats, Integers
 
 _SHARES = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 1)
 _RELATIVE = (*(-share for share in reversed(_SHARES)), 0, *_SHARES, 2.5, 5, 10, 25, 50, 100)

@@ -9,10 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plimsoll.model.units import MIB, Resource
-from plimsoll.model.usage import Series
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
+from plimsoll.model.usage import Floats, Series
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from plimsoll.model.units import DAY, Resource
+from plimsoll.model.usage import Floats
 from plimsoll.sizing.members import Member, series_by_row
 from plimsoll.sizing.peers import krr, vpa
 from plimsoll.sizing.recommender.decision import Decision, decide
@@ -15,7 +16,7 @@ from plimsoll.sizing.recommender.recipes import WINDOW
 from plimsoll.sizing.recommender.state import observe, start
 from plimsoll.sizing.recommender.trials import advance
 from plimsoll.sizing.risk import Sizing
-from plimsoll.sizing.samples import Floats, batches
+from plimsoll.sizing.samples import batches
 
 # Enough for a full window, and as long again of trials. VPA has long forgotten anything older.
 _LONGEST_RUN_UP = 2 * WINDOW

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from plimsoll.controllers.apply.reporting import ApplyMetrics
 from plimsoll.controllers.writer import Writer
-from plimsoll.kube.client import Forbidden, Invalid, Refused
+from plimsoll.kube.client import EvictionRefused, Forbidden, Invalid
 from plimsoll.model.live_pod import LiveContainer, LivePod
 from plimsoll.model.owners import Ref
 from plimsoll.model.units import Resource
@@ -52,7 +52,7 @@ class Hands:
             version = await self._writer.resize(
                 key, meta.resource_version, _patch(action), is_dry_run=is_dry_run
             )
-        except (Forbidden, Invalid, Refused) as error:
+        except (Forbidden, Invalid, EvictionRefused) as error:
             return str(error).partition("/resize: ")[2] or str(error)
         if not is_dry_run and version == meta.resource_version:
             return "admission put the old size back"

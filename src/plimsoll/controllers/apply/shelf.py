@@ -10,8 +10,9 @@ import msgspec
 
 from plimsoll.controllers.tools import Tools
 from plimsoll.kube.client import ApiResource
-from plimsoll.kube.informer import Informer, Key
+from plimsoll.kube.informer import Informer
 from plimsoll.model.live import PAUSED_ANNOTATION, LiveMetadata
+from plimsoll.model.names import Key
 from plimsoll.model.objects import decode_quantity
 from plimsoll.model.owners import Ref
 from plimsoll.model.slim import Slim

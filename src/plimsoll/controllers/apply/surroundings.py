@@ -13,8 +13,9 @@ from plimsoll.collect.objects import decode_object
 from plimsoll.controllers.inventory import Inventory
 from plimsoll.guard.marks import MarkedNode
 from plimsoll.kube.client import ApiClient, ApiResource
-from plimsoll.kube.informer import Informer, Key
+from plimsoll.kube.informer import Informer
 from plimsoll.model.live_pod import LivePod
+from plimsoll.model.names import Key
 from plimsoll.model.objects import Autoscaler, Node, Pod, Time, decode_quantity
 from plimsoll.model.owners import Ref
 from plimsoll.model.slim import Slim

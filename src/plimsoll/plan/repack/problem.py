@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from plimsoll.capacity.board import eligible_nodes
+from plimsoll.capacity.eligibility import eligible_nodes
 from plimsoll.capacity.nodes import Counts, Mask, NodeTable
 from plimsoll.capacity.tenants import Units
 from plimsoll.model.objects import Cluster, Pod, PodSpec

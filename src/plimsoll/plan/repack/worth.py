@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plimsoll.capacity.nodes import Counts
+from plimsoll.model.usage import Floats
 from plimsoll.plan.repack.problem import NOWHERE, Problem
-
-Floats = NDArray[np.float64]
 
 _STEPS = 10
 

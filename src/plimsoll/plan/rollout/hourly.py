@@ -13,7 +13,7 @@ from plimsoll.plan.rollout.naming import about_pods
 from plimsoll.plan.rollout.record import Record
 from plimsoll.plan.rollout.scene import Resize, Scene
 from plimsoll.plan.sizes import Sizes, changes, in_force, lowers, sizes_of
-from plimsoll.sizing.bounds import clamped
+from plimsoll.sizing.container_policy import clamped
 
 _CPU = Resource.CPU.value
 

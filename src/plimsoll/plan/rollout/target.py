@@ -6,9 +6,8 @@ from plimsoll.model.objects import Quantities, Requirements
 from plimsoll.model.pods import units
 from plimsoll.model.quantity import Quantity
 from plimsoll.model.slim import Slim
-from plimsoll.model.units import Resource
+from plimsoll.model.units import Resource, spelled
 from plimsoll.plan.sizes import Sizes
-from plimsoll.sizing.tracking.figures import spelled
 
 _MATERIAL = 0.1
 

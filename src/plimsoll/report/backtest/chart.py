@@ -7,13 +7,13 @@ from numpy.typing import NDArray
 from rich.text import Text
 
 from plimsoll.model.units import HOUR, Resource, show_time
+from plimsoll.model.usage import Floats
 from plimsoll.report.backtest.table import footnotes, heading, score_lines
 from plimsoll.report.terminal import wrapped
 from plimsoll.report.text import printable
 from plimsoll.sizing.backtest.replay import Contender, Schedule
 from plimsoll.sizing.backtest.run import Backtest
 from plimsoll.sizing.backtest.score import Usage
-from plimsoll.sizing.samples import Floats
 
 _HEIGHT = 10
 _AXIS_WIDTH = 10

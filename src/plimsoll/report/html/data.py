@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plimsoll.model.units import GIB, MIB, Resource
-from plimsoll.model.usage import ContainerHistory, ContainerId, History, Series
+from plimsoll.model.usage import ContainerHistory, ContainerId, Floats, History, Series
 from plimsoll.report.formats import Document
 from plimsoll.report.scan.explain import container_lines
 from plimsoll.report.scan.result import Scan
@@ -18,8 +18,6 @@ from plimsoll.sizing.members import Member
 _FEW, _MANY = 56, 336
 _SCALE = {Resource.CPU: 1, Resource.MEMORY: GIB}
 _LABELS = {Contender.PLIMSOLL: "Plimsoll", Contender.VPA: "VPA*", Contender.KRR: "KRR*"}
-
-Floats = NDArray[np.float64]
 
 
 def _bins(series: Series, history: History, count: int) -> NDArray[np.intp]:

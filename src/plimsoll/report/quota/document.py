@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from plimsoll.quota.amounts import Amounts
-from plimsoll.quota.holds import total
+from plimsoll.quota.amounts import Amounts, total
 from plimsoll.quota.outlook import Finding, GroupOutlook, Outlook
 from plimsoll.quota.writes import outcome
 from plimsoll.report.formats import Document, as_csv, head, rfc3339

@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plimsoll.model.units import Resource
+from plimsoll.model.usage import Floats, Integers
 from plimsoll.sizing.members import Member
 from plimsoll.sizing.policy import DEFAULT_MEMORY
 from plimsoll.sizing.recommender.calibration import Calibration
 from plimsoll.sizing.risk import Sizing
 from plimsoll.sizing.rules import LEAST_RAISE_AFTER_OOM
-from plimsoll.sizing.samples import Floats, Integers, round_up
+from plimsoll.sizing.samples import round_up
 from plimsoll.sizing.strategies import walk_krr, walk_plimsoll, walk_vpa
 
 # A container that starts late is scored early rather than left out, which could hide a bad week.

@@ -9,7 +9,7 @@ import numpy as np
 from plimsoll.errors import PlimsollError
 from plimsoll.model.owners import Ref
 from plimsoll.model.units import DAY, Resource, show_duration
-from plimsoll.model.usage import History
+from plimsoll.model.usage import Floats, History
 from plimsoll.model.workloads import Workload
 from plimsoll.sizing import quality
 from plimsoll.sizing.backtest.caveats import Flaw, caveats, flaws_of
@@ -18,7 +18,6 @@ from plimsoll.sizing.backtest.score import Score, Usage, score_container
 from plimsoll.sizing.members import Member, members_of
 from plimsoll.sizing.peers import vpa
 from plimsoll.sizing.risk import Sizing
-from plimsoll.sizing.samples import Floats
 
 _LONGEST_REPLAY = 400 * DAY
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plimsoll.model.units import DAY, Resource
+from plimsoll.model.usage import Floats, Integers
 from plimsoll.sizing.backtest.replay import Contender, Replay, Schedule
 from plimsoll.sizing.members import Member
-from plimsoll.sizing.samples import Floats, Integers
 
 LARGE_CHANGE = 0.1
 

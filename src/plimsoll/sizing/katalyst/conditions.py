@@ -8,10 +8,10 @@ from plimsoll.model.units import abridged
 from plimsoll.sizing.katalyst.kinds import AutoscalerStatus, KatalystAutoscaler, KatalystRecommendation
 from plimsoll.sizing.katalyst.operations import off_target
 from plimsoll.sizing.katalyst.validation import owner_faults
-from plimsoll.sizing.tracking.findings import Finding
+from plimsoll.sizing.tracking.conditions import ConditionType
 
 _UPDATED, _APPLIED, _SKIPPED = "RecommendationUpdated", "RecommendationApplied", "EntriesSkipped"
-JUDGED = (*Finding, _UPDATED, _APPLIED, _SKIPPED)
+JUDGED = (*ConditionType, _UPDATED, _APPLIED, _SKIPPED)
 
 
 def lossy_storage(stored_version: str | None) -> StatusCondition | None:
@@ -21,7 +21,7 @@ def lossy_storage(stored_version: str | None) -> StatusCondition | None:
         f"the installed CRD stores {stored_version}, so the API server drops v1alpha1's bounds and status, "
         "and Plimsoll does nothing: mark v1alpha1 as its storage version, then apply the objects again"
     )
-    return condition(Finding.UNSUPPORTED, "LossyStorageVersion", message)
+    return condition(ConditionType.UNSUPPORTED, "LossyStorageVersion", message)
 
 
 def illegal(message: str) -> StatusCondition:

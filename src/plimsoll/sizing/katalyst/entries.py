@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from plimsoll.sizing.bounds import Entry
+from plimsoll.sizing.container_policy import Entry
 from plimsoll.sizing.katalyst.kinds import ContainerRecommendation, Recommendations
 
 

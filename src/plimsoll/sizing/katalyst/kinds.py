@@ -9,7 +9,7 @@ from plimsoll.model.conditions import StatusCondition
 from plimsoll.model.live import LiveObject, TargetRef, described
 from plimsoll.model.objects import Quantities
 from plimsoll.model.slim import Slim
-from plimsoll.sizing.bounds import policy_for
+from plimsoll.sizing.container_policy import policy_for
 
 # Upstream's schema admits only the long spellings, and its controller knows only the short.
 MATCHING_PREFIX = "PodMatchingStrategy"

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from plimsoll.model.objects import Pod, Quantities, Requirements
 from plimsoll.model.pods import resources_in_force
 from plimsoll.model.units import Resource
-from plimsoll.sizing.bounds import clamped
+from plimsoll.sizing.container_policy import clamped
 from plimsoll.sizing.katalyst.entries import by_container, by_pod, entries_of
 from plimsoll.sizing.katalyst.kinds import (
     CONTROLLED_SIDES,

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from plimsoll.model.objects import Quantities
-from plimsoll.model.units import Resource
+from plimsoll.model.units import Resource, spelled
 from plimsoll.sizing.katalyst.kinds import (
     ContainerRecommendation,
     KatalystAutoscaler,
@@ -12,7 +12,7 @@ from plimsoll.sizing.katalyst.kinds import (
     Recommendations,
     Recommended,
 )
-from plimsoll.sizing.tracking.figures import Advice, Amounts, Control, Figures, spelled
+from plimsoll.sizing.tracking.figures import Advice, Amounts, Control, Figures
 
 
 def control(autoscaler: KatalystAutoscaler, container: str) -> Control:

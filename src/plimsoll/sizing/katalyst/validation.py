@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from plimsoll.model.units import Resource
-from plimsoll.sizing.bounds import bound_faults
+from plimsoll.sizing.container_policy import bound_faults
 from plimsoll.sizing.katalyst.entries import by_container, entries_of
 from plimsoll.sizing.katalyst.kinds import (
     CONTROLLED_SIDES,

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plimsoll.model.units import DAY, MIB, Resource
-from plimsoll.sizing.samples import Floats, Integers, Samples
+from plimsoll.model.usage import Floats, Integers
+from plimsoll.sizing.samples import Samples
 
 HALF_LIFE = DAY
 TARGET_PERCENTILE = 0.9

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from plimsoll.model.units import Resource
+from plimsoll.model.usage import Floats
 from plimsoll.sizing.recommender.state import MEASURES, PRICES, State
-from plimsoll.sizing.samples import Floats
 
 _OFTEN, _BY_SIZE, _DEMAND = range(MEASURES)
 # Each measure aims this far inside its target, because the future is never quite the past.

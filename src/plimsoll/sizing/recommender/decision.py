@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from plimsoll.model.usage import Floats
 from plimsoll.sizing.recommender.calibration import Calibration, calibrate
 from plimsoll.sizing.recommender.forecast import options
 from plimsoll.sizing.recommender.levels import AMOUNTS, covered_by
 from plimsoll.sizing.recommender.recipes import MINIMUM
 from plimsoll.sizing.recommender.state import State
-from plimsoll.sizing.samples import Floats, round_up
+from plimsoll.sizing.samples import round_up
 
 
 @dataclass(frozen=True)

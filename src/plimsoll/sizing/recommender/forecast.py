@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plimsoll.model.units import DAY, HOUR, Resource
+from plimsoll.model.usage import Floats, Integers
 from plimsoll.sizing.recommender.levels import AMOUNTS, STEP, Levels
 from plimsoll.sizing.recommender.recipes import SMALL, WEEK, WINDOW, View
 from plimsoll.sizing.recommender.state import Hours, State
-from plimsoll.sizing.samples import Floats, Integers
 
 _ROWS_AT_ONCE = 256
 _NEGLIGIBLE_WEIGHT = 1e-5

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plimsoll.model.units import MIB, Resource
-from plimsoll.sizing.samples import Floats
+from plimsoll.model.usage import Floats
 
 Levels = NDArray[np.int16]
 

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plimsoll.model.units import DAY, HOUR, Resource
+from plimsoll.model.usage import Floats
 from plimsoll.sizing.recommender.levels import LEVELS, Levels, covering
 from plimsoll.sizing.recommender.recipes import RECIPES, WINDOW, Recipe
 from plimsoll.sizing.risk import Horizon, Risk
-from plimsoll.sizing.samples import Floats, Samples
+from plimsoll.sizing.samples import Samples
 
 HOURS = WINDOW // HOUR
 # Each is tried on the past. One more column of trials follows them, for VPA's rule.

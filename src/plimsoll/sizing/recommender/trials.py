@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from plimsoll.model.units import DAY, HOUR, Resource
+from plimsoll.model.usage import Floats
 from plimsoll.sizing.peers import vpa
 from plimsoll.sizing.recommender.forecast import histogram, mean_usage, options, periods
 from plimsoll.sizing.recommender.levels import AMOUNTS, LEVELS, STEP, Levels, covered_by, covering
 from plimsoll.sizing.recommender.recipes import MINIMUM, WEEK, WINDOW, View
 from plimsoll.sizing.recommender.state import HOURS, PRICES, Hours, State, digest
-from plimsoll.sizing.samples import Floats
 
 _TALLY_HALF_LIFE = WEEK
 # With less history than this, a trial would say little about the advice that is given later.

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from plimsoll.model.objects import Pod, PodSpec, Requirements
 from plimsoll.model.pods import resources_in_force
-from plimsoll.model.quantity import Quantity
 from plimsoll.model.units import MIB, Resource
 from plimsoll.sizing.advice import Doubt, Reason
 from plimsoll.sizing.policy import DEFAULT_MEMORY
@@ -148,9 +147,3 @@ def _figures(
         lower = min(lower, today.request or lower)  # This may be nothing but start-up.
     upper = resource.round_up(target * _UPPER_BOUND)
     return Figures(target, lower, upper, today, doubt, anchor if holds else target)
-
-
-def spelled(resource: Resource, amount: float) -> Quantity:
-    """Exactly, and in mebibytes if it is a whole number of them."""
-    is_whole = resource is Resource.MEMORY and amount % MIB == 0
-    return Quantity.parse(resource.show(amount)) if is_whole else resource.quantity(amount)

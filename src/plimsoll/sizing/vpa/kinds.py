@@ -8,7 +8,7 @@ from plimsoll.model.conditions import StatusCondition
 from plimsoll.model.live import LiveObject, TargetRef, described
 from plimsoll.model.objects import Quantities
 from plimsoll.model.slim import Slim
-from plimsoll.sizing.bounds import policy_for
+from plimsoll.sizing.container_policy import policy_for
 
 _Unused = Annotated[Any, described("An alpha field of VPA's, which Plimsoll keeps and does not use.")]
 _MODES = "Off", "Initial", "Recreate", "InPlaceOrRecreate", "InPlace", "Auto"

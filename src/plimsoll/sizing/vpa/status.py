@@ -3,9 +3,9 @@
 from collections import defaultdict
 
 from plimsoll.model.objects import Quantities
-from plimsoll.model.units import Resource
-from plimsoll.sizing.bounds import clamped
-from plimsoll.sizing.tracking.figures import Advice, Amounts, Control, Figures, spelled
+from plimsoll.model.units import Resource, spelled
+from plimsoll.sizing.container_policy import clamped
+from plimsoll.sizing.tracking.figures import Advice, Amounts, Control, Figures
 from plimsoll.sizing.vpa.kinds import ContainerRecommendation, Recommendation, VerticalAutoscaler
 
 

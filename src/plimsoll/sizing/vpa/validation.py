@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from plimsoll.model.quantity import Quantity
 from plimsoll.model.units import Resource
-from plimsoll.sizing.bounds import bound_faults
+from plimsoll.sizing.container_policy import bound_faults
 from plimsoll.sizing.vpa.kinds import ContainerPolicy, VerticalAutoscaler
 
 

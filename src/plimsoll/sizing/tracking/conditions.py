@@ -10,8 +10,8 @@ from plimsoll.sizing.tracking.figures import Advice, Figures
 from plimsoll.sizing.tracking.record import Record
 
 
-class Finding(StrEnum):
-    """Conditions' types. All but the first are removed when they are untrue."""
+class ConditionType(StrEnum):
+    """All but the first are removed when they are untrue."""
 
     PROVIDED = "RecommendationProvided"
     NO_PODS = "NoPodsMatched"
@@ -25,7 +25,7 @@ def low_confidence(advice: Advice) -> Iterator[StatusCondition]:
     doubts = [(name, figures.doubt) for (name, _), figures in advice.items() if figures.doubt]
     if doubts:
         causes = "; ".join(dict.fromkeys(f"{name}: {doubt.message}" for name, doubt in doubts))
-        yield condition(Finding.LOW_CONFIDENCE, doubts[0][1].reason, f"nothing is lowered: {causes}")
+        yield condition(ConditionType.LOW_CONFIDENCE, doubts[0][1].reason, f"nothing is lowered: {causes}")
 
 
 def cap_kills(
@@ -44,4 +44,4 @@ def cap_kills(
                     f"but maxAllowed is {show(cap)}"
                 )
     if causes:
-        yield condition(Finding.CAP_KILLS, "MaxAllowedTooLow", "; ".join(causes))
+        yield condition(ConditionType.CAP_KILLS, "MaxAllowedTooLow", "; ".join(causes))

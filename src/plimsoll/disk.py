@@ -1,0 +1,90 @@
+"""Reading and writing whole files."""
+
+import io
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from plimsoll.errors import PlimsollError
+from plimsoll.model.units import MIB, Resource
+
+MAX_SMALL_FILE_BYTES = 64 * MIB
+
+
+@contextmanager
+def reading(path: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise PlimsollError(f"cannot read {path}: {error.strerror or error}") from None
+
+
+def read_at_most(stream: BinaryIO, limit: int, name: Path | str, start: bytes = b"") -> bytes:
+    """`start` and the rest. A file over the limit is refused unread, and a pipe once it gets there."""
+    with reading(name):
+        pieces, taken, size = [start] if start else [], len(start), _size(stream)
+        while max(size, taken) <= limit:
+            if not (piece := stream.read(max(size - taken, MIB))):
+                return b"".join(pieces)
+            pieces.append(piece)
+            taken += len(piece)
+    raise PlimsollError(f"{name} is larger than the limit of {Resource.MEMORY.show(limit)}B")
+
+
+def _size(stream: BinaryIO) -> int:
+    """Zero unless it is a file on disk."""
+    with suppress(io.UnsupportedOperation):
+        return os.fstat(stream.fileno()).st_size
+    return 0
+
+
+def read_bytes(path: Path, limit: int = MAX_SMALL_FILE_BYTES) -> bytes:
+    with reading(path), path.open("rb") as stream:
+        return read_at_most(stream, limit, path)
+
+
+def read_pem(path: Path) -> bytes:
+    """An empty file must not pass for none, which would trust the system's CAs, or any client."""
+    if b"-----BEGIN " not in (pem := read_bytes(path)):
+        raise PlimsollError(f"{path} is not PEM text in UTF-8: it has no line that starts with -----BEGIN")
+    return pem
+
+
+def read_token(path: Path) -> str:
+    token = read_bytes(path).decode("utf-8-sig", "replace").strip()
+    if not token:
+        raise PlimsollError(f"the token file {path} is empty")
+    if not (token.isascii() and token.isprintable()):
+        raise PlimsollError(f"the token file {path} must hold only the token, on one line and in UTF-8")
+    return token
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Write a file, readable by its owner only, that appears whole or not at all."""
+    descriptor, name = tempfile.mkstemp(".tmp", ".", path.parent)
+    draft = Path(name)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            yield file
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def check_replaceable(path: Path, what: str, is_ours: Callable[[bytes], bool]) -> None:
+    """Only an earlier file of the same kind may be replaced, so that a slip cannot cost the user a file."""
+    if not path.absolute().parent.is_dir():
+        raise PlimsollError(f"cannot write {path}: there is no folder {path.parent}")
+    with reading(path):
+        if not path.exists():
+            return
+        if path.is_file():
+            with path.open("rb") as file:
+                start = file.read(64)
+            if not start or is_ours(start):
+                return
+    raise PlimsollError(f"{path} exists and is not {what}: choose another name")
