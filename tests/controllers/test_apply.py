@@ -11,6 +11,7 @@ from tests.controllers.test_katalyst import wants
 from tests.controllers.test_vpa import entries
 from tests.lab import chart, manifests
 from tests.lab.apiserver import collection, path_of
+from tests.lab.binaries import is_since
 from tests.lab.chart import Installed
 from tests.lab.kubelet import Kubelet
 from tests.lab.process import eventually
@@ -18,6 +19,7 @@ from tests.lab.tenant import OPT_IN, app, conditions, stamp
 
 PAUSED = "plimsoll.dev/paused"
 APPLY = "--apply", "--soak=1s"
+in_place = pytest.mark.skipif(not is_since("1.33"), reason="there is no pods/resize")
 
 
 @pytest.fixture
@@ -57,6 +59,7 @@ def budget_of(shop):
     return manifests.resource("ConfigMap", "plimsoll-apply", shop.namespace, api_version="v1")
 
 
+@in_place
 def test_nothing_changes_without_apply_in_a_dry_run_or_in_a_pause_and_off_means_off(shop):
     kvpa, _, _ = asking(shop)
     shop.cycles(operator := shop.operator())
@@ -85,6 +88,7 @@ def test_nothing_changes_without_apply_in_a_dry_run_or_in_a_pause_and_off_means_
     assert requests(shop) == ["1"] * 3
 
 
+@in_place
 def test_a_kill_of_the_operator_after_each_write_doubles_nothing_and_a_failure_is_remembered(shop):
     kvpa, recommendation, pods = asking(shop, pods=2)
     lease = f"/apis/coordination.k8s.io/v1/namespaces/{shop.namespace}/leases/plimsoll-operator"
@@ -115,6 +119,7 @@ def test_a_kill_of_the_operator_after_each_write_doubles_nothing_and_a_failure_i
     assert [shop.api.get(each)["metadata"]["generation"] for each in pods] == [4, 2]
 
 
+@in_place
 def test_a_rollback_and_the_next_rollout_in_one_pass_are_both_counted(shop):
     kvpa, recommendation, (canary, _) = asking(shop, pods=2)
     operator = shop.operator("--apply")
@@ -133,6 +138,7 @@ def test_a_rollback_and_the_next_rollout_in_one_pass_are_both_counted(shop):
     assert [sum(spending[each].values()) for each in ("rollouts", "rollbacks")] == [2, 1]
 
 
+@in_place
 def test_the_breaker_halts_after_three_rollbacks_and_when_many_targets_fall_together(shop):
     failing = [asking(shop, f"bad-{n}", 1) for n in range(3)]
     operator = shop.operator("--apply")
@@ -156,6 +162,7 @@ def test_the_breaker_halts_after_three_rollbacks_and_when_many_targets_fall_toge
     assert "100m" not in requests(shop)
 
 
+@in_place
 def test_the_budget_holds_when_a_thousand_recommendations_change_and_across_a_restart(
     bare_cluster, tenant_of
 ):
@@ -186,6 +193,7 @@ def test_the_budget_holds_when_a_thousand_recommendations_change_and_across_a_re
         operator.terminate()
 
 
+@in_place
 def test_refusals_are_conditions_and_events_and_are_lifted(shop):
     kvpa, _, _ = asking(shop)
     node, floor = (
@@ -205,6 +213,7 @@ def test_refusals_are_conditions_and_events_and_are_lifted(shop):
     applied(shop, kvpa, "AtTarget")
 
 
+@in_place
 def test_our_advice_waits_for_history_and_an_hpa_and_gives_way_to_upstream(shop, prometheus):
     (scaled, (pod,)), (young, (other,)), (hourly, (third,)) = (
         workload(shop, name, 1) for name in ("a", "b", "c")
@@ -268,6 +277,7 @@ def test_the_api_server_calls_the_webhook_for_replacements_and_creates_pods_with
     eventually(lambda: sorted(requests(shop)) == sorted([*[target["cpu"]] * 4, "2"]))
 
 
+@in_place
 def test_a_record_that_cannot_be_read_stops_its_workload_and_is_kept(shop):
     kvpa, recommendation, _ = asking(shop, pods=1)
     shop.operator(*APPLY)
@@ -282,3 +292,18 @@ def test_a_record_that_cannot_be_read_stops_its_workload_and_is_kept(shop):
     shop.api.patch(recommendation, {"spec": {"containerRecommendations": [wants(cpu="3")]}})
     shop.cycles(shop.operators[0])
     assert (requests(shop), shop.api.get(record)) == (["1"], newer)
+
+
+def test_a_cluster_that_cannot_resize_in_place_is_reported_and_nothing_is_evicted(
+    bare_cluster, tenant_of, started
+):
+    api = bare_cluster("--feature-gates=InPlacePodVerticalScaling=false")
+    api.install(*chart.definitions())
+    shop = tenant_of(api)
+    api.add_node(manifests.node(shop.namespace, 64, "256Gi"))
+    started(Kubelet(api, shop.namespace))
+    kvpa, _, _ = asking(shop)
+    operator = shop.operator(*APPLY)
+    assert "1.33" in applied(shop, kvpa, "InPlaceUnavailable")
+    shop.cycles(operator)
+    assert requests(shop) == ["2"] * 3

@@ -17,6 +17,10 @@ PACKAGES = [
 ]
 
 
+def is_since(version):
+    return [*map(int, KUBERNETES.split("."))] >= [*map(int, version.split("."))]
+
+
 def binary(name):
     install()
     return PREFIX / "bin" / name

@@ -3,6 +3,7 @@
 import random
 
 from tests.lab import manifests
+from tests.lab.binaries import is_since
 
 HOST, ZONE, RACK = "kubernetes.io/hostname", "topology.kubernetes.io/zone", "rack"
 GPU = "example.com/gpu"
@@ -131,7 +132,11 @@ class Scene:
             | self._maybe(
                 0.2, namespaceSelector=self._pick({}, {"matchLabels": {"team": self._pick("own", "other")}})
             )
-            | ({self._pick("matchLabelKeys", "mismatchLabelKeys"): ["version"]} if self._chance(0.2) else {})
+            | (
+                {self._pick("matchLabelKeys", "mismatchLabelKeys"): ["version"]}
+                if self._chance(0.2) and is_since("1.31")
+                else {}
+            )
         )
 
     def _neighbour(self, name):
@@ -149,7 +154,7 @@ class Scene:
         spec = self._spec(ports=0.12)
         if self._chance(0.06):
             spec["hostNetwork"], spec["containers"][0]["ports"] = True, [{"containerPort": 80}]
-        if self._chance(0.08):
+        if self._chance(0.08) and is_since("1.34"):
             spec["containers"], spec["initContainers"] = [manifests.container("app", {"cpu": "100m"})], []
             spec["resources"] = self._pick(
                 {"requests": {"cpu": "1"}}, {"limits": {"cpu": "2", "memory": "3Gi"}}

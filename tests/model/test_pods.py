@@ -6,6 +6,7 @@ import pytest
 from plimsoll import Quantity
 from plimsoll.model.objects import PodSpec, decode_quantity
 from plimsoll.model.pods import effective_requests, qos_class
+from tests.lab.binaries import is_since
 from tests.lab.manifests import container, pod, pod_spec, resource, sidecar
 
 
@@ -73,7 +74,7 @@ def random_spec(chance):
         *(container(f"c{n}", *sizes(1, 2)) for n in range(chance.randint(1, 2))), initContainers=inits
     )
     # Kubernetes 1.34 calls any pod with an empty `resources: {}` BestEffort, a quirk that we do not copy.
-    if chance.random() < 0.3 and any(pod_level := sizes(20, 30)):
+    if chance.random() < 0.3 and any(pod_level := sizes(20, 30)) and is_since("1.34"):
         spec["resources"] = dict(zip(("requests", "limits"), pod_level, strict=True))
     return spec
 

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from tests.lab import manifests
-from tests.lab.binaries import binary
+from tests.lab.binaries import binary, is_since
 from tests.plan.towns import source_flags
 
 SIZE = {"cpu": "2", "memory": "4Gi"}
@@ -32,6 +32,7 @@ OBJECTS = [
     workload("Shop", "custom", api_version="patches.test/v1"),
 ]
 USAGE = dict.fromkeys(["web", "worker.v2", "db", "logs", "export", "custom"], (0.7, 1))
+paired = pytest.mark.skipif(not is_since("1.31"), reason="this kubectl takes one object in a patch")
 
 
 def built(folder, objects=OBJECTS):
@@ -54,6 +55,7 @@ def write(plimsoll, tmp_path):
     return call
 
 
+@paired
 @pytest.mark.parametrize("flags", [(), ("--cpu-limit", "none")])
 def test_once_the_patches_are_applied_a_second_scan_finds_nothing(api, write, tmp_path, flags):
     if not flags:
@@ -79,6 +81,7 @@ def test_the_same_input_gives_the_same_bytes_with_the_reason(write, tmp_path):
     assert b"#   Oversized: " in contents(tmp_path / "one")["patched_deployment_web.yaml"]
 
 
+@paired
 def test_an_earlier_patch_stays_when_its_workload_needs_no_more(write, tmp_path):
     write(OBJECTS, USAGE)
     before = contents(tmp_path / "sizes")
@@ -86,6 +89,7 @@ def test_an_earlier_patch_stays_when_its_workload_needs_no_more(write, tmp_path)
     assert contents(tmp_path / "sizes") == before
 
 
+@paired
 def test_a_folder_of_format_1_is_added_to(write, tmp_path):
     shutil.copytree(Path(__file__).with_name("version-1"), tmp_path / "sizes")
     write(OBJECTS[2:], USAGE)
@@ -100,6 +104,7 @@ def test_a_kustomization_of_the_users_own_is_left_alone(write, tmp_path, name):
     assert contents(tmp_path / "sizes") == {name: b"resources: []\n"}
 
 
+@paired
 @pytest.mark.parametrize("absent", [3, 7], ids=["hpa", "custom-kind"])
 def test_a_json_patch_with_nothing_to_patch_fails_the_build(write, tmp_path, absent):
     write(OBJECTS, USAGE)

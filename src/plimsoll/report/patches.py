@@ -117,6 +117,9 @@ def _files(resizing: Resizing, holder: Controller) -> Iterator[_File]:
                     _target(kind, autoscaler),
                 )
                 yield _presence(_stem(autoscaler, "hpa"), autoscaler.api_version, kind, autoscaler)
+    if len(merged) > 1:
+        # In one file, so that neither is merged alone. An older Kustomize quotes this line in its error.
+        reasons.append("A patch of several objects needs Kustomize 5.2, or kubectl 1.31.")
     if merged:
         yield f"{stem}.yaml", _text(reasons, merged), None
 
