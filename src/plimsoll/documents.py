@@ -1,6 +1,7 @@
 """Reading YAML as kubectl does, within limits."""
 
 import math
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,15 @@ class _Loader(yaml.CSafeLoader):
                 problem = "a second object starts without a line of --- before it"
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=kinds[1].start_mark)
         return super().construct_document(node)
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        # To YAML, {cpu: 1,5} is a cpu of 1, and a key 5 with no value.
+        for (_, before), (key, value) in pairwise(node.value if node.flow_style else ()):
+            is_bare = value.value == "" and not value.style and isinstance(key.value, str)
+            if is_bare and key.value[:1].isdigit() and before.tag.endswith((":int", ":float")):
+                problem = "a comma cuts a number in two: write it with a point, or without separators"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+        super().flatten_mapping(node)
 
 
 def _as_text(loader: _Loader, node: yaml.ScalarNode) -> str:

@@ -313,6 +313,11 @@ def test_the_table_fits_80_columns_and_csv_keeps_names_as_text(ask):
     assert (rows[0]["node"], sum(int(row["replicas"]) for row in rows)) == ("'=cmd\\x1b[2J", 30)
 
 
+def test_a_workload_that_is_given_twice_gets_a_warning_if_it_differs(plimsoll, manifest_file):
+    for second, count in (app("1"), 0), (app("2"), 1):
+        assert plimsoll("fit", "--demo", "-f", manifest_file(app("1"), second)).err.count("twice") == count
+
+
 def test_standard_input(plimsoll, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(json.dumps(app("4")).encode())))
     assert plimsoll("fit", "-f", "-", "--demo", "-o", "json").document["clusters"][0]["name"] == "demo"

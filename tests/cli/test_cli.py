@@ -67,8 +67,9 @@ def test_a_terminal_gets_colour_and_a_closed_pipe_no_traceback():
     reader, writer = os.pipe()
     os.close(reader)
     finished = subprocess.run([PROGRAM, "scan", "--demo"], stdout=writer, stderr=subprocess.PIPE, check=False)
+    both = subprocess.run([PROGRAM, "scan", "--demo", "-n", "x"], stdout=writer, stderr=writer, check=False)
     os.close(writer)
-    assert (finished.returncode, finished.stderr) == (0, b"")
+    assert (finished.returncode, finished.stderr, both.returncode) == (0, b"", 0)
 
 
 @pytest.mark.parametrize(

@@ -144,3 +144,29 @@ def test_bad_files_are_named_with_the_cause(plimsoll, file, content, message):
     error = plimsoll("scan", "--from", file(content)).error
     assert "dump" in error
     assert message in error
+
+
+@pytest.mark.parametrize(
+    "sizes", ["{cpu: 1,5}", "{cpu: 0,5, memory: 1Gi}", "{memory: 1,024Mi}", "{cpu: 1, 5}"]
+)
+def test_a_comma_in_a_number_between_braces_is_refused(plimsoll, file, sizes):
+    path = file(f"kind: Pod\nspec:\n  containers:\n  - resources: {{requests: {sizes}}}\n")
+    assert "line 4: a comma cuts a number in two" in plimsoll("scan", "--from", path).error
+
+
+def test_numbers_as_keys_and_in_lists_are_no_decimal_commas():
+    assert load_yaml(b'{a: 1,5: x, b: [1,5], c: 2,6: "", d: 3,e}', "file") == [
+        {"a": 1, "5": "x", "b": [1, 5], "c": 2, "6": "", "d": 3}
+    ]
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "words"),
+    [("resources:", "Resources:", "is it resources?"), ("cpu:", "CPU:", "CPU is not a resource")],
+)
+def test_a_misspelt_field_gets_a_warning(scan, file, right, wrong, words):
+    def warnings(text):
+        return " ".join(scan("--from", file(text))["warnings"])
+
+    text = yaml.safe_dump(WEB | {"metadata": {"name": "web"}})
+    assert (words in warnings(text.replace(right, wrong)), "Deployment" in warnings(text)) == (True, False)

@@ -65,6 +65,11 @@ def test_by_default_there_are_two_replicas_and_nothing_of_katalysts_or_the_estim
     assert "image.repository" in chart.helm("template", chart.CHART).stderr
 
 
+def test_a_token_without_a_prometheus_is_refused():
+    done = chart.helm("template", chart.CHART, values=chart.IMAGE | {"prometheus": {"tokenSecret": "token"}})
+    assert "needs prometheus.url" in done.stderr
+
+
 @pytest.mark.parametrize("slip", [{"disableUpdates": True}, {"publishActive": "false"}, {"profile": "safe"}])
 def test_a_mistyped_value_is_refused(slip):
     done = chart.helm("template", chart.CHART, values=chart.IMAGE | {"operator": slip})

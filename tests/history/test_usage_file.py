@@ -151,7 +151,17 @@ def test_the_same_data_however_it_was_saved(file, content):
         pytest.param(spelled("%Y-%m-%d %H:%M IST"), "zone IST", id="ambiguous-zone"),
         pytest.param(table(time=lambda _: "46082.58"), "day number", id="spreadsheet-day"),
         pytest.param(table(time=lambda _: "1.77E+09"), "lost its last digits", id="spreadsheet-rounding"),
+        pytest.param(spelled("%Y%m%d%H"), "Unix time, or a date and an hour", id="date-and-hour"),
+        *(
+            pytest.param(
+                table() + f"web,{year}-03-01,1,1\n" + "web,2026-03-03,1,1\n" * 200,
+                "line 5: the timestamp lies",
+                id=f"stray-{year}",
+            )
+            for year in (2006, 2062)
+        ),
         pytest.param(table().encode("utf-16"), "UTF-8", id="utf-16"),
+        pytest.param(b"PK\3\4", "give a snapshot to --from", id="zip"),
         pytest.param(b"PAR1\0\0\0", "truncated or damaged Parquet", id="truncated-parquet"),
         pytest.param(columns(cpu=[[1], [2], [3]]), "the column cpu holds", id="parquet-lists"),
         pytest.param(columns(timestamp=[*TIMES[:2], None]), "row 3", id="parquet-no-time"),

@@ -69,7 +69,7 @@ def test_it_runs(installed, line, shown):
 
 def test_a_command_whose_extra_is_missing_says_what_to_install(installed):
     done = installed.run("plimsoll estimator --cluster-name one")
-    assert (done.returncode, done.stderr.count("\n"), "'.[karmada]'" in done.stderr) == (2, 1, True)
+    assert (done.returncode, done.stderr.count("\n"), "install grpcio" in done.stderr) == (2, 1, True)
 
 
 def test_bash_completes_flags(installed):

@@ -53,6 +53,12 @@ def test_headroom_is_not_claimed_where_it_is_not_met(plan, run_plan):
     assert "Headroom that is not met: room to lose" in run_plan(FULL).out
 
 
+def test_a_node_whose_pods_would_fit_in_the_headroom_is_not_said_to_lack_room(plan):
+    for headroom, words in ("node", "only in the headroom"), ("none", "nowhere else"):
+        kept = plan([*NODES, *app("web", "a")], headroom=headroom)["byNode"][0]
+        assert (kept["reason"], words in kept["message"]) == ("NoRoomElsewhere", True)
+
+
 def test_it_says_when_a_zone_goes_and_its_node_has_to_be_deleted(plan):
     nodes = [node(name, labels={ZONE: name}) for name in "abc"]
     spread = app("web", "abc", "3", topologySpreadConstraints=[manifests.spread(ZONE, app="web")])

@@ -51,6 +51,7 @@ spec:
             - {{ printf "--cluster-label=%s" . | quote }}
             {{- end }}
             {{- if .Values.prometheus.tokenSecret }}
+            {{- $_ := required "prometheus.tokenSecret needs prometheus.url" .Values.prometheus.url }}
             - --prometheus-token-file=/etc/plimsoll/prometheus/token
             {{- end }}
             {{- if .Values.webhooks.enabled }}

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 from typer import Option
 
@@ -33,8 +33,19 @@ def terminal_width() -> int:
     return max(shutil.get_terminal_size().columns, WIDTH) if sys.stdout.isatty() else WIDTH
 
 
+@contextmanager
+def _unless_closed(stream: TextIO) -> Iterator[None]:
+    """A reader such as `head` may leave early, which must not change the exit code."""
+    try:
+        yield
+        stream.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def tell(message: str) -> None:
-    print(printable(" ".join(message.split())), file=sys.stderr)
+    with _unless_closed(sys.stderr):
+        print(printable(" ".join(message.split())), file=sys.stderr)
 
 
 def warn(warnings: Iterable[str]) -> None:
@@ -43,8 +54,8 @@ def warn(warnings: Iterable[str]) -> None:
 
 
 def write(result: "str | Iterable[Text]") -> None:
-    """In colour on a terminal. A reader such as `head` may leave early."""
-    try:
+    """In colour on a terminal."""
+    with _unless_closed(sys.stdout):
         if isinstance(result, str):
             sys.stdout.write(result)
         elif sys.stdout.isatty():
@@ -53,9 +64,6 @@ def write(result: "str | Iterable[Text]") -> None:
             Console(soft_wrap=True).print(*result, sep="\n")
         else:
             sys.stdout.writelines(f"{line.plain}\n" for line in result)
-        sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 class Progress:

@@ -1,6 +1,8 @@
 """`plimsoll estimator`."""
 
 import os
+import shlex
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -59,8 +61,9 @@ def estimator(
     try:
         from plimsoll.estimator.server import Tls, run_estimator
     except ModuleNotFoundError as error:
+        command = f"{shlex.quote(sys.executable)} -m pip install grpcio protobuf"
         raise PlimsollError(
-            f"the estimator needs {error.name}: in Plimsoll's clone, run pip install '.[karmada]'"
+            f"the estimator needs {error.name}, of the extra karmada: run {command}"
         ) from None
     from plimsoll.kube.config import load_context
 

@@ -89,7 +89,7 @@ def operator(
         int, Option(metavar="PORT", min=1, max=65535, help="On the host of --bind-address.")
     ] = _WEBHOOK_PORT,
 ) -> None:
-    """Publish advice to VPA and Katalyst objects, apply it if asked, and keep quotas in step with nodes.
+    """Publish advice to VPA and Katalyst objects, apply it if asked, and keep quotas.
 
     Usage comes from the Prometheus that a flag names, or else from the metrics API.
     """

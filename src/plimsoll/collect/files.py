@@ -1,12 +1,16 @@
 """A cluster's objects from manifests, or from what `kubectl get -o yaml|json` wrote."""
 
 from collections.abc import Iterable
+from itertools import islice
 
-from plimsoll.collect.items import File, decode_item, every_item
+from plimsoll.collect.items import File, decode_item, every_item, plain_document
 from plimsoll.collect.objects import assemble, is_built_in, may_own_pods
+from plimsoll.collect.slips import workload_faults
 from plimsoll.model.objects import Cluster, Controller, Object
 from plimsoll.model.owners import Ref, ref_of
 from plimsoll.model.units import abridged
+
+_MOST_SLIPS = 10
 
 
 def parse_cluster(files: Iterable[File], default_namespace: str) -> tuple[Cluster, list[str]]:
@@ -14,7 +18,7 @@ def parse_cluster(files: Iterable[File], default_namespace: str) -> tuple[Cluste
     custom: list[Controller] = []
     warnings: list[str] = []
     seen: dict[Ref, tuple[str, Object]] = {}
-    replaced = []
+    replaced, slips = [], []
     for name, head, raw in every_item(files, warnings):
         if is_built_in(head.api_version, head.kind):
             objects.append(item := decode_item(name, head, raw, default_namespace))
@@ -22,9 +26,14 @@ def parse_cluster(files: Iterable[File], default_namespace: str) -> tuple[Cluste
             if ref in seen and seen[ref][1] != item:
                 replaced.append(f"{head.kind} {ref} ({name} over {seen[ref][0]})")
             seen[ref] = name, item
+            # What has a UID has passed the API server.
+            if isinstance(item, Controller) and not (head.metadata and head.metadata.uid):
+                faults = workload_faults(item, plain_document(name, raw), is_built_in=True)
+                slips += [f"{name}: {head.kind} {ref}: {path} {fault}" for path, fault in islice(faults, 1)]
         elif may_own_pods(head.api_version, head.kind) and head.metadata and head.metadata.name:
             owner = decode_item(name, head, raw, default_namespace)
             custom += [owner] if isinstance(owner, Controller) else []
+    warnings += slips[:_MOST_SLIPS]
     if replaced:
         warnings.append(f"objects are given twice and differ, so the last stands: {abridged(replaced)}")
     return assemble([*objects, *_relevant(custom, objects)], has_every_pod=True), warnings

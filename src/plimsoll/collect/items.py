@@ -36,6 +36,7 @@ class Head(msgspec.Struct, rename="camel"):
     class Metadata(msgspec.Struct, rename="camel"):
         name: str | None = None
         generate_name: str | None = None
+        uid: Any = None
 
     api_version: str = ""
     kind: str = ""
@@ -102,7 +103,7 @@ def every_item(files: Iterable[File], warnings: list[str]) -> Iterator[tuple[str
 def _items(file: File) -> Iterator[tuple[Head, msgspec.Raw]]:
     if file.is_snapshot:
         raise PlimsollError(
-            f"{file.name} is a snapshot or another zip file, which cannot be used with others"
+            f"{file.name} is a snapshot or another zip file, which only --from takes, and alone"
         )
     start = file.start.removeprefix(codecs.BOM_UTF8)
     is_json = start.lstrip().startswith((b"{", b"[")) and not start.lstrip().startswith(b"{{")

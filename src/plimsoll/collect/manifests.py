@@ -1,25 +1,21 @@
 """The workloads that someone asks about."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
-
 from plimsoll.capacity.components import Component
 from plimsoll.collect.items import decode_item, every_item, open_files, plain_document
 from plimsoll.collect.objects import POLICY_KINDS, is_built_in, may_own_pods
-from plimsoll.collect.slips import Fault, misspellings, pod_faults, quota_faults
+from plimsoll.collect.slips import Fault, misspellings, quota_faults, where_the_pod_is, workload_faults
 from plimsoll.errors import PlimsollError
 from plimsoll.model.objects import (
     Autoscaler,
     Controller,
     Object,
     Pod,
-    PodSpec,
     ResourceQuota,
-    decode_quantity,
 )
 from plimsoll.model.owners import Ref
 from plimsoll.model.pods import effective_requests
@@ -43,7 +39,7 @@ def read_manifests(paths: Sequence[Path]) -> Manifests:
         item, document = decode_item(file, head, raw, ""), plain_document(file, raw)
         who, where = (
             f"{file}: {head.kind} {item.metadata.name}",
-            _where_the_pod_is(document, isinstance(item, Pod)),
+            where_the_pod_is(document, isinstance(item, Pod)),
         )
         if isinstance(item, Autoscaler):
             target = item.spec.scale_target_ref
@@ -53,9 +49,10 @@ def read_manifests(paths: Sequence[Path]) -> Manifests:
             _refuse(who, quota_faults(item) if isinstance(item, ResourceQuota) else ())
             policies.append(item)
         elif isinstance(item, Pod | Controller) and where and not _is_helm_test(document):
-            _refuse(who, misspellings(document, type(item)) if is_known else ())
-            _refuse(who, _template_faults(item, document, where))
+            _refuse(who, workload_faults(item, document, is_built_in=is_known))
             component = Component.of(item)
+            if components.get(component.ref, component) != component:
+                warnings.append(f"{who} is given twice and differs, so the last stands")
             components[component.ref] = component
 
     scaled = [
@@ -82,29 +79,3 @@ def _is_helm_test(document: Any) -> bool:
     """`helm template` prints these, but installing a chart does not create them."""
     annotations = document["metadata"].get("annotations")
     return isinstance(annotations, dict) and str(annotations.get("helm.sh/hook")).startswith("test")
-
-
-def _where_the_pod_is(document: Any, is_pod: bool) -> list[str] | None:
-    for path in ["spec"], ["spec", "template", "spec"], ["spec", "jobTemplate", "spec", "template", "spec"]:
-        part = document
-        for key in path:
-            part = part.get(key) if isinstance(part, dict) else None
-        if isinstance(part, dict) and "containers" in part and is_pod == (len(path) == 1):
-            return path
-    return None
-
-
-def _template_faults(item: Pod | Controller, document: Any, where: list[str]) -> Iterator[Fault]:
-    """A custom kind is decoded leniently, so its pod is decoded again here."""
-    for key in where:
-        document = document[key]
-    path = ".".join(where)
-    try:
-        spec = msgspec.convert(document, PodSpec, dec_hook=decode_quantity)
-    except msgspec.ValidationError as error:
-        yield path, f"is invalid: {error}"
-        return
-    yield from misspellings(document, PodSpec, path)
-    yield from pod_faults(path, spec)
-    if isinstance(item, Controller) and not item.template:
-        yield "spec", "is not laid out as a Deployment's is"

@@ -5,9 +5,18 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
 from msgspec import inspect
 
-from plimsoll.model.objects import Marks, PodSpec, Requirements, ResourceQuota
+from plimsoll.model.objects import (
+    Controller,
+    Marks,
+    Pod,
+    PodSpec,
+    Requirements,
+    ResourceQuota,
+    decode_quantity,
+)
 from plimsoll.model.selectors import LabelSelector, Requirement
 
 _QUOTA_KEY = re.compile(
@@ -68,7 +77,7 @@ def _misspellings(path: str, value: Any, shape: inspect.Type) -> Iterator[Fault]
                         yield f"{path}.{key}", f"is not a field: is it {folded[close]}?"
 
 
-def pod_faults(path: str, spec: PodSpec) -> Iterator[Fault]:
+def _pod_faults(path: str, spec: PodSpec) -> Iterator[Fault]:
     """What the API server would refuse."""
     sized = {f"{path}.resources": spec.resources}
     for name, containers in ("containers", spec.containers), ("initContainers", spec.init_containers):
@@ -106,3 +115,36 @@ def _has_right_values(entry: Requirement) -> bool:
     if entry.operator in ("Gt", "Lt"):
         return len(entry.values) == 1
     return bool(entry.values) == (entry.operator in ("In", "NotIn"))
+
+
+def workload_faults(item: Pod | Controller, document: Any, *, is_built_in: bool) -> Iterator[Fault]:
+    if is_built_in:
+        yield from misspellings(document, type(item))
+    if where := where_the_pod_is(document, isinstance(item, Pod)):
+        yield from _template_faults(item, document, where)
+
+
+def where_the_pod_is(document: Any, is_pod: bool) -> list[str] | None:
+    for path in ["spec"], ["spec", "template", "spec"], ["spec", "jobTemplate", "spec", "template", "spec"]:
+        part = document
+        for key in path:
+            part = part.get(key) if isinstance(part, dict) else None
+        if isinstance(part, dict) and "containers" in part and is_pod == (len(path) == 1):
+            return path
+    return None
+
+
+def _template_faults(item: Pod | Controller, document: Any, where: list[str]) -> Iterator[Fault]:
+    """A custom kind is decoded leniently, so its pod is decoded again here."""
+    for key in where:
+        document = document[key]
+    path = ".".join(where)
+    try:
+        spec = msgspec.convert(document, PodSpec, dec_hook=decode_quantity)
+    except msgspec.ValidationError as error:
+        yield path, f"is invalid: {error}"
+        return
+    yield from misspellings(document, PodSpec, path)
+    yield from _pod_faults(path, spec)
+    if isinstance(item, Controller) and not item.template:
+        yield "spec", "is not laid out as a Deployment's is"

@@ -29,6 +29,7 @@ _NAMED_OFFSET = re.compile(r"(?:GMT|UTC) ?(?=[+-][0-9])|(?<=[+-][0-9]{4}) (?:[A-
 _DOTTED_CLOCK = re.compile(r"(?<=[0-9][ T])[0-9]{1,2}(?:\.[0-9]{2}){1,2}$")
 _PLAIN_NUMBER = re.compile(r"[0-9]+(?:\.[0-9]*)?(?:[eE]\+?[0-9]+)?")
 _COMPACT_DATE = re.compile(r"20[0-9]{2}[01][0-9][0-3][0-9](?:[0-2][0-9](?:[0-5][0-9]){1,2})?")
+_DATE_AND_HOUR = re.compile(r"20[0-9]{2}(?:0[1-9]|1[0-2])[0-3][0-9](?:[01][0-9]|2[0-3])")
 _ROUNDED_BY_SPREADSHEET = re.compile(r"[0-9](?:[.,][0-9]{0,5})?E\+[0-9]+")
 _LONGEST_CELL = 100
 _SPREADSHEET_DAY = re.compile(r"[345][0-9]{4}(?:[.,][0-9]+)?")
@@ -99,6 +100,8 @@ def parse_times(cells: list[str]) -> list[float]:
     """Unix seconds. A time without a zone is in UTC."""
     if cells and all(map(_SPREADSHEET_DAY.fullmatch, cells)):
         raise BadCell(cells[0], "looks like a spreadsheet's day number: format the column as a date and time")
+    if cells and all(map(_DATE_AND_HOUR.fullmatch, cells)):
+        raise BadCell(cells[0], "could be Unix time, or a date and an hour: write it as 2026-01-31T12:00")
     if too_long := next((cell for cell in cells if len(cell) > _LONGEST_CELL), None):
         raise BadCell(too_long, _NOT_A_TIME)
     day_first = _day_comes_first(cells)

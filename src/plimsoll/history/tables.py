@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
+from plimsoll.archive import MAGIC
 from plimsoll.disk import read_bytes
 from plimsoll.errors import PlimsollError
 from plimsoll.model.units import GIB, counted
@@ -70,6 +71,8 @@ def read_table(path: Path, columns: Columns) -> FileTable:
     data = read_bytes(path, MAX_BYTES)
     if data.startswith(b"PAR1"):
         return _read_parquet(data, path, columns)
+    if data.startswith(MAGIC):
+        raise PlimsollError(f"{path} is a zip file: give a snapshot to --from, and save a workbook as CSV")
     return _read_csv(data.removeprefix(codecs.BOM_UTF8), path, columns)
 
 

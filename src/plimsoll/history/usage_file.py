@@ -16,7 +16,7 @@ from plimsoll.errors import PlimsollError
 from plimsoll.history.cells import BadCell, parse_amounts, parse_times
 from plimsoll.history.tables import Columns, FileTable, read_table
 from plimsoll.model.owners import Ref
-from plimsoll.model.units import Resource
+from plimsoll.model.units import DAY, Resource
 from plimsoll.model.usage import (
     AMOUNT_BOUND,
     ContainerHistory,
@@ -31,6 +31,7 @@ COLUMNS = Columns(
     optional=("namespace", "container", "pod", "cpu_request", "memory_request"),
 )
 _NAME_COLUMNS = ("namespace", "workload", "container", "pod")
+_STRAY_SHARE, _STRAY_DAYS = 0.01, 90
 
 
 def read_usage_file(path: Path) -> History:
@@ -39,6 +40,7 @@ def read_usage_file(path: Path) -> History:
     if file.table.num_rows == 0:
         raise PlimsollError(f"{path} has column names but no rows")
     times = _parse_distinct(file, "timestamp", parse_times).astype(np.int64)
+    _refuse_strays(file, times)
     usage = {resource: _amounts(file, resource, resource) for resource in Resource}
     requests = {resource: _amounts(file, f"{resource}_request", resource) for resource in Resource}
 
@@ -57,6 +59,20 @@ def read_usage_file(path: Path) -> History:
                 requested_at[key, resource] = times[stated[-1]]
                 history.requests[resource] = float(requests[resource][stated[-1]])
     return History(int(times.min()) - 1, int(times.max()), containers, source=path.name)
+
+
+def _refuse_strays(file: FileTable, times: NDArray[np.int64]) -> None:
+    """One mistyped year would make all other rows stale, or pass for a long history."""
+    counts = np.bincount(times // DAY)
+    days = np.flatnonzero(counts)
+    shares = np.cumsum(counts[days]) / len(times)
+    first, last = np.searchsorted(shares, [_STRAY_SHARE, 1 - _STRAY_SHARE])
+    gaps = np.diff(days)
+    for index in np.flatnonzero(gaps > max(days[last] - days[first], _STRAY_DAYS)).tolist():
+        row = int(np.argmax(times // DAY == days[index + (index >= last)]))
+        raise PlimsollError(
+            f"{file.locate(row)}: the timestamp lies {gaps[index]:,} days from the rest: correct or remove it"
+        )
 
 
 def _group_rows(file: FileTable, times: NDArray[np.int64]) -> list[tuple[list[str], NDArray[np.intp]]]:

@@ -77,6 +77,8 @@ class Plan:
         if pin := self.site.pinned.get(node):
             return pin
         reason = self.planned.kept_for.get(node, Keep.NEEDED)
+        if reason is Keep.NEEDED and self.headroom.can_lose_a_node and node not in self.planned.uncovered:
+            return Pin(reason, "its pods fit elsewhere only in the headroom")
         within = f" with {self.headroom.share:.0%} kept free" if self.headroom.share else ""
         return Pin(reason, _WHY_KEPT[reason] + within * (reason is Keep.NEEDED))
 
