@@ -15,6 +15,7 @@ from tests.lab.binaries import is_since
 from tests.lab.chart import Installed
 from tests.lab.kubelet import Kubelet
 from tests.lab.process import eventually
+from tests.lab.soak.relay import FaultyRelay, StallWhen
 from tests.lab.tenant import OPT_IN, app, conditions, stamp
 
 PAUSED = "plimsoll.dev/paused"
@@ -89,17 +90,25 @@ def test_nothing_changes_without_apply_in_a_dry_run_or_in_a_pause_and_off_means_
 
 
 @in_place
-def test_a_kill_of_the_operator_after_each_write_doubles_nothing_and_a_failure_is_remembered(shop):
+def test_a_kill_of_the_operator_after_each_write_doubles_nothing_and_a_failure_is_remembered(
+    shop, started, tmp_path
+):
     kvpa, recommendation, pods = asking(shop, pods=2)
     lease = f"/apis/coordination.k8s.io/v1/namespaces/{shop.namespace}/leases/plimsoll-operator"
 
-    def progress():
-        return [each.get("binaryData") for each in shop.checkpoints()], requests(shop)
+    relay = started(FaultyRelay(shop.api, "operator", writes := []))
+    kubeconfig = shop.api.write_kubeconfig(tmp_path / "relayed", cluster={"server": relay.url})
+
+    def has_progressed():
+        return any(each.path.endswith("/resize") or "binaryData" in each.body for each in writes)
+
+    relay.faults.append(StallWhen(has_progressed))
 
     def stumble(is_done):
         while not is_done():
-            before, operator = progress(), shop.operator(*APPLY, "--controllers=katalyst")
-            eventually(lambda before=before: progress() != before or is_done(), pause=0.005)
+            writes.clear()
+            operator = shop.operator(*APPLY, "--controllers=katalyst", kubeconfig=kubeconfig)
+            eventually(lambda: has_progressed() or is_done())
             operator.stop()
             shop.api.request("DELETE", lease)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import ssl
 import threading
 import time
@@ -37,6 +38,17 @@ class Fault:
             return False
         aims = {"lease": is_lease, "write": is_write and not is_lease, "any": not is_lease}
         return self.hits < self.times and aims.get(self.aim, False)
+
+
+class StallWhen(Fault):
+    """No write passes once `is_due` holds, so a process can be killed at an exact point."""
+
+    def __init__(self, is_due):
+        super().__init__(STALL, "write", times=math.inf)
+        self._is_due = is_due
+
+    def takes(self, request):
+        return super().takes(request) and self._is_due()
 
 
 class Write(NamedTuple):
