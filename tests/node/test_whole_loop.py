@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from plimsoll import Quantity
+from plimsoll.controllers.operator import LEASE
 from plimsoll.guard.marks import CONDITION, TAINT
 from tests.lab import hns, manifests
 from tests.lab.apiserver import path_of
@@ -19,7 +20,7 @@ IDLE, BUSY = "sleep inf", "while true; do :; done"
 # dd fills its buffer once, and then waits for a reader that never reads.
 HOLD = "dd if=/dev/zero bs={}M count=1 | sleep inf"
 # It needs 60 MB for a moment every few seconds, and so is small enough between for its limit to be lowered.
-SPIKY = "while true; do dd if=/dev/zero of=/dev/null bs=60M count=1 2>/dev/null && echo spike; sleep 5; done"
+SPIKY = "while true; do sleep 8; dd if=/dev/zero of=/dev/null bs=60M count=1 2>/dev/null && echo spike; done"
 MARKED, CLEAR = ([TAINT], "True"), ([], "False")
 OURS = "labelSelector=app.kubernetes.io/name=plimsoll"
 
@@ -32,8 +33,12 @@ def is_ready(pod):
     return conditions(pod).get("Ready", {}).get("status") == "True"
 
 
+def status_of(pod):
+    return pod["status"]["containerStatuses"][0]
+
+
 def restarts(pod):
-    return pod["status"]["containerStatuses"][0]["restartCount"]
+    return status_of(pod)["restartCount"]
 
 
 def among(*names):
@@ -268,16 +273,18 @@ def test_a_good_size_reaches_every_pod_and_a_fatal_one_only_the_canary(site):
 
     site.restart_operator("--soak=1h")
     app.ask(requests=requests, limits={"cpu": "600m", "memory": "40Mi"})
-    # The operator is away until the canary is in a crash loop.
+    # The operator is away until the canary is down, when the kubelet leaves the pod's own cgroup as it is.
     (canary,) = eventually(changed)
     site.installed.operator.stop()
-    soon(lambda: restarts(site.api.get(canary)) >= 2)
+    site.api.call("DELETE", f"/apis/coordination.k8s.io/v1/namespaces/plimsoll/leases/{LEASE}")
+    soon(lambda: restarts(pod := site.api.get(canary)) >= 2 and "running" not in status_of(pod)["state"])
     site.installed.start_operator()
     assert "OOM-killed at a limit of 40Mi" in app.applied("RolledBack")
     soon(lambda: app.limits(canary) == good)
 
     # Its spikes fit again, in the pod's own cgroup too. Each run of a container has a log of its own.
     soon(lambda: site.node.logs(canary).count("spike\n") >= 3)
+    soon(lambda: status_of(site.api.get(canary))["resources"]["requests"] == requests)
     assert ([name_of(each) for each in changed()], app.limits(canary)) == ([name_of(canary)], good)
     assert sorted(map(restarts, app.pods))[:2] == [0, 0]
     app.delete()

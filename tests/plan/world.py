@@ -78,6 +78,7 @@ class World:
         self.wait, self.allowance = None, 99
         self.has_resize = self.has_webhook = self.is_webhook_up = self.kubelet_obeys = True
         self.refusals = {}  # by "resize" or "evict"
+        self.pod_limits = {}  # of memory, in each pod's own cgroup
         self._numbers = count()
         for _ in range(replicas):
             self.create(by_webhook=False)
@@ -99,6 +100,7 @@ class World:
         pod["spec"]["nodeName"] = "node"
         pod["status"]["containerStatuses"] = [{"name": "app", "restartCount": 0, "resources": self.size(pod)}]
         self.pods[name] = pod
+        self._set_pod_limit(name)
         return pod
 
     def size(self, pod):
@@ -116,6 +118,24 @@ class World:
         self.status(name).update(restartCount=self.status(name)["restartCount"] + 1, lastState=ended)
         self.kills |= {name: (self.now, "app")} if reason == "OOMKilled" else {}
         return self
+
+    def kill(self, name):
+        """For lack of memory. It stays down until `start`."""
+        self.now += 1
+        self.status(name)["state"] = {"terminated": {"reason": "OOMKilled", "finishedAt": stamp(self.now)}}
+        self.kills[name] = self.now, "app"
+        return self.condition(name, "Ready", "False")
+
+    def start(self, name):
+        status = self.status(name)
+        status.update(
+            restartCount=status["restartCount"] + 1, lastState=status.pop("state"), resources=self.size(name)
+        )
+        return self.condition(name, "Ready")
+
+    def _set_pod_limit(self, name):
+        if "state" not in self.status(name):
+            self.pod_limits[name] = self.size(name).get("limits", {}).get("memory")
 
     def condition(self, name, kind, status="True", reason=""):
         found = {"type": kind, "status": status, "reason": reason, "lastTransitionTime": stamp(self.now)}
@@ -161,7 +181,9 @@ class World:
                 self.create()
             else:
                 self.pods[name]["spec"]["containers"][0]["resources"] = plain(action.size["app"])
-                self.status(name).update({"resources": self.size(name)} if self.kubelet_obeys else {})
+                if self.kubelet_obeys:
+                    self.status(name)["resources"] = self.size(name)
+                    self._set_pod_limit(name)
         return is_changed or bool(this.actions)
 
     def run(self, seconds=0):

@@ -72,7 +72,7 @@ def resident_of(pod: LivePod) -> Resident | None:
             frozenset(r for r, name in ELASTIC.items() if stated[each.name].defaulted_requests.get(name)),
         )
         for each in pod.statuses
-        if each.container_id and each.name in sizes and not (each.state.terminated or each.state.waiting)
+        if each.container_id and each.name in sizes and each.is_running
     )
 
     def elastic(resource: Resource) -> float:

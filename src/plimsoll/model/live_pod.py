@@ -37,6 +37,10 @@ class LiveContainerStatus(ContainerStatus, frozen=True):
     restart_count: int = 0
     state: State = State()
 
+    @property
+    def is_running(self) -> bool:
+        return not (self.state.waiting or self.state.terminated)
+
 
 class PodCondition(Condition, frozen=True):
     message: str = ""

@@ -5,12 +5,13 @@ from msgspec.structs import replace
 from plimsoll.model.live_pod import LivePod
 from plimsoll.model.units import MINUTE
 from plimsoll.plan.reasons import Finding, Reason
-from plimsoll.plan.rollout import probation, symptoms
+from plimsoll.plan.rollout import pod_limit, probation, symptoms
 from plimsoll.plan.rollout.creation import birthmark_of
 from plimsoll.plan.rollout.record import Cut, Failure, Trial, Undoing
 from plimsoll.plan.rollout.scene import Pass, Scene
 from plimsoll.plan.rollout.symptoms import Harm
 from plimsoll.plan.rollout.target import Target, is_near, resized
+from plimsoll.plan.rollout.undoing import begin_undoing
 from plimsoll.plan.sizes import described, lowers, restored, sizes_of
 
 _FAILURES_KEPT = 5
@@ -26,7 +27,7 @@ def follow(this: Pass, scene: Scene) -> None:
         return
     for uid, trial in list(this.record.trials.items()):
         if found := _examine(this, scene, uid, trial):
-            _fail(this, scene, trial, found)
+            _fail(this, scene, uid, trial, found)
             return
     _await_replacements(this, scene)
 
@@ -52,7 +53,7 @@ def _adopt(this: Pass, scene: Scene) -> None:
                 ]
         elif mark.rollout in failed and pod.active and lowers(mark.good, size):
             # From a webhook that had not heard of the failure yet.
-            record.undoings[uid] = Undoing(restored(size, mark.good), scene.now)
+            begin_undoing(record, pod, restored(size, mark.good), scene.now)
 
 
 def _examine(this: Pass, scene: Scene, uid: str, trial: Trial) -> Harm | None:
@@ -95,13 +96,17 @@ def _examine(this: Pass, scene: Scene, uid: str, trial: Trial) -> Harm | None:
     return None
 
 
-def _fail(this: Pass, scene: Scene, trial: Trial, harm: Harm) -> None:
+def _fail(this: Pass, scene: Scene, uid: str, trial: Trial, harm: Harm) -> None:
     record = this.record
-    for uid, each in record.trials.items():
-        pod = scene.pods.get(uid)
+    for other, each in record.trials.items():
+        pod = scene.pods.get(other)
         if pod and pod.active and lowers(each.good, size := sizes_of(pod.spec)):
-            record.undoings[uid] = Undoing(restored(size, each.good), scene.now)
+            begin_undoing(record, pod, restored(size, each.good), scene.now)
     this.has_rolled_back = bool(record.undoings) or lowers(trial.good, trial.size)
+    if harm.killed in trial.runs and harm.killed in pod_limit.raised(trial.good, trial.size):
+        # It was given more in place, and may have been killed at what it had before.
+        undoing = record.undoings.get(uid, Undoing(trial.size, scene.now))
+        record.undoings[uid] = replace(undoing, raised=tuple(sorted({*undoing.raised, harm.killed})))
     outcome = (
         "what was lowered goes back"
         if this.has_rolled_back
@@ -137,7 +142,7 @@ def _fail_late(this: Pass, scene: Scene, cut: Cut, kill: probation.Kill) -> None
         if undoing := record.undoings.get(uid):
             back = restored(back, undoing.size)
         if pod.active and (back := probation.taken_back(record, cut, pod.metadata.name, back)) != size:
-            record.undoings[uid] = Undoing(back, scene.now)
+            begin_undoing(record, pod, back, scene.now)
     probation.revoke(record, cut, kill)
     this.has_rolled_back = True
     message = (

@@ -57,6 +57,11 @@ class Undoing(Slim, frozen=True):
     asked_at: float
     resize_refusal: Refusal | None = None
     eviction_refusal: Refusal | None = None
+    # The containers whose higher memory limit may not have reached the pod's own cgroup yet,
+    # and those of them that ran when the last resize was asked for.
+    raised: tuple[str, ...] = ()
+    runs: dict[str, Runs] = {}
+    is_on_detour: bool = False
 
 
 class Failure(Slim, frozen=True):

@@ -54,11 +54,28 @@ def runs_of(pod: LivePod, restarts: set[str]) -> dict[str, Runs]:
     """One that is down now will count one more restart for a reason that came before."""
     return {
         each.name: Runs(
-            each.restart_count + bool(each.name in restarts or each.state.waiting or each.state.terminated),
+            each.restart_count + (each.name in restarts or not each.is_running),
             _end_time(last_end(each)),
         )
         for each in pod.statuses
     }
+
+
+def has_kept_running(pod: LivePod, runs: dict[str, Runs]) -> bool:
+    """One of these containers, but for a restart that was expected."""
+    return any(
+        each.is_running
+        and each.restart_count <= runs[each.name].most_restarts
+        and not _was_killed_since(each, runs[each.name])
+        for each in pod.statuses
+        if each.name in runs
+    )
+
+
+def _was_killed_since(status: LiveContainerStatus, runs: Runs) -> bool:
+    end = last_end(status)
+    is_new = _end_time(end) != runs.last_end or status.restart_count > runs.most_restarts
+    return bool(end and end.reason == "OOMKilled" and is_new)
 
 
 def last_end(status: LiveContainerStatus) -> Termination | None:
@@ -72,9 +89,7 @@ def _end_time(end: Termination | None) -> float:
 def harm(pod: LivePod, trial: Trial, soak: float, now: float) -> Harm | None:
     statuses = [each for each in pod.statuses if each.name in trial.size]
     for each in statuses:
-        end, runs = last_end(each), trial.runs.get(each.name, Runs())
-        is_new = _end_time(end) != runs.last_end or each.restart_count > runs.most_restarts
-        if end and end.reason == "OOMKilled" and is_new:
+        if _was_killed_since(each, trial.runs.get(each.name, Runs())):
             limit = trial.size[each.name].limits.get(Resource.MEMORY)
             at = f" at a limit of {Resource.MEMORY.show(limit.value)}" if limit else ""
             return Harm(f"{each.name} was OOM-killed{at}", each.name)

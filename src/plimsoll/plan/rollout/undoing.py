@@ -4,15 +4,21 @@ from plimsoll.model.live_pod import LivePod
 from plimsoll.model.pods import qos_class
 from plimsoll.model.units import HOUR
 from plimsoll.plan.reasons import Finding, Reason
-from plimsoll.plan.rollout import symptoms
+from plimsoll.plan.rollout import pod_limit, symptoms
 from plimsoll.plan.rollout.brief import Method
 from plimsoll.plan.rollout.disruption import Tolerance
-from plimsoll.plan.rollout.record import Undoing
+from plimsoll.plan.rollout.record import Record, Undoing
 from plimsoll.plan.rollout.scene import SECONDS_FOR_WEBHOOKS, Evict, Pass, Resize, Scene
 from plimsoll.plan.sizes import Sizes, changed, changes, sizes_of, with_sizes
 
 # Once a pod's spec is back, what is left is the kubelet's to do.
 _LONGEST_WAIT = HOUR
+
+
+def begin_undoing(record: Record, pod: LivePod, size: Sizes, now: float) -> None:
+    earlier = record.undoings.get(pod.metadata.uid)
+    raised = {*pod_limit.raised(sizes_of(pod.spec), size), *(earlier.raised if earlier else ())}
+    record.undoings[pod.metadata.uid] = Undoing(size, now, raised=tuple(sorted(raised)))
 
 
 def undo(this: Pass, scene: Scene) -> None:
@@ -23,12 +29,12 @@ def undo(this: Pass, scene: Scene) -> None:
             del undoings[uid]
             continue
         size = _reachable_in_place(pod, undoing.size, scene)
+        is_overdue = scene.now > undoing.asked_at + _LONGEST_WAIT
+        if size:
+            undoing = pod_limit.settled(undoing) if is_overdue else pod_limit.steered(undoing, pod, size)
+            undoings[uid], size = undoing, pod_limit.goal(undoing, pod, size)
         is_asked = sizes_of(pod.spec) == size
-        if (
-            size
-            and is_asked
-            and (symptoms.has_size(pod, size) or scene.now > undoing.asked_at + _LONGEST_WAIT)
-        ):
+        if size and is_asked and not undoing.raised and (symptoms.has_size(pod, size) or is_overdue):
             del undoings[uid]
             if this.record.cuts:
                 # A kill at the size that it has just left may yet be reported.
@@ -52,8 +58,20 @@ def _action(
         )
     if is_asked and late and late.finding.reason is not Reason.SPREADING:
         this.findings.append(late.finding)
+    stays_down = (
+        bool(undoing.raised)
+        and not (pod.is_available or symptoms.has_kept_running(pod, undoing.runs))
+        and scene.now > undoing.asked_at + symptoms.SECONDS_TO_START
+    )
+    if stays_down and not method.evicts:
+        message = (
+            f"{pod.metadata.name} has not kept running since its memory limit was raised, so its kubelet may "
+            "still hold the pod to the old one, and its mode allows no eviction: delete it"
+        )
+        this.findings.append(Finding(Reason.RESIZE_ERROR, message))
     is_stuck = (
         size is None
+        or stays_down
         or bool(undoing.resize_refusal)
         or bool(is_asked and late and scene.now >= late.hopeless_at)
     )
