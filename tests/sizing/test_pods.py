@@ -129,14 +129,6 @@ def test_a_pod_that_would_fit_no_node_is_named(node_memory, warned):
     assert ("LargerThanNodes" in notes(advice)) == warned
 
 
-@pytest.mark.parametrize(("peak", "warned"), [(0.2, False), (0.9, True)])
-def test_a_cpu_limit_lowered_beneath_the_peak_is_named(peak, warned):
-    history = used(cpu=[peak] + [0.2] * 2303)
-    policy = ResourcePolicy(LimitPolicy.RATIO)
-    advice = advice_for([web(container("app", FULL, FULL))], {"app": history}, cpu=policy)
-    assert ("ThrottlesPeaks" in notes(advice)) == warned
-
-
 def test_pods_that_something_else_has_resized_are_named():
     stated = controller("StatefulSet", "db", pod_spec(container("app", FULL)))
     pods = [pod(f"db-{cpu}", pod_spec(container("app", FULL | {"cpu": cpu})), owner=stated) for cpu in (1, 2)]

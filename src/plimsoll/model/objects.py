@@ -401,6 +401,12 @@ class Cluster(Slim, frozen=True):
     budgets: tuple[DisruptionBudget, ...] = ()
     volumes: tuple[PersistentVolume, ...] = ()
     extensions: tuple[Extension, ...] = ()
+    # The kinds that could not be listed, each with its namespace, or with "" for the whole cluster.
+    unlisted: tuple[tuple[str, str], ...] = ()
+
+    def is_unlisted(self, kind: str, namespace: str = "") -> bool:
+        """Return whether objects of this kind may exist in the namespace without being known here."""
+        return (kind, "") in self.unlisted or (kind, namespace) in self.unlisted
 
 
 def decode_quantity(_: type, value: Any) -> Quantity:

@@ -30,6 +30,8 @@ class Workload:
     pods: tuple[Pod, ...] = ()
     controllers: tuple[Controller, ...] = ()
     autoscalers: tuple[Autoscaler, ...] = ()
+    # An HPA could scale it, and its namespace's HPAs could not be listed.
+    may_have_unlisted_hpa: bool = False
 
     @property
     def has_manifest(self) -> bool:

@@ -18,9 +18,9 @@ from plimsoll.model.owners import ref_of
 from plimsoll.model.pods import effective_requests, held_requests, qos_class, units
 from plimsoll.model.quantity import Quantity
 from plimsoll.model.resource_quota import Charge, charge_of
+from plimsoll.model.sizes import Sizes, changes, in_force, sizes_of, with_sizes
 from plimsoll.model.units import GIB, MIB, Resource, counted, show_units
 from plimsoll.plan.reasons import Finding, Reason
-from plimsoll.plan.sizes import Sizes, changes, in_force, sizes_of, with_sizes
 
 # Less is a slip, such as 512m for 512Mi.
 _LEAST = {Resource.CPU: Quantity.parse("1m"), Resource.MEMORY: Quantity.parse("4Mi")}

@@ -11,6 +11,7 @@ from plimsoll.capacity.tenants import Units, units_of
 from plimsoll.model.objects import Cluster, PodSpec
 from plimsoll.model.owners import Ref, ref_of
 from plimsoll.model.pods import effective_requests, held_requests
+from plimsoll.model.sizes import with_sizes
 from plimsoll.model.units import abridged, counted
 from plimsoll.model.usage import History
 from plimsoll.model.workloads import Workload
@@ -27,7 +28,6 @@ from plimsoll.plan.replay.incidents import Replay, replay
 from plimsoll.plan.replay.policies import Guards
 from plimsoll.plan.replay.usage import Usage, usage_of
 from plimsoll.plan.resizing import Resizing, checked
-from plimsoll.plan.sizes import with_sizes
 from plimsoll.sizing.advice import WorkloadAdvice
 
 # Of cooling nodes, adding headroom and spreading pods, each of which can upset the others.

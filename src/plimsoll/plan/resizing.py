@@ -12,11 +12,11 @@ from plimsoll.model.objects import Cluster, Controller, Metadata, Pod, Requireme
 from plimsoll.model.owners import Ref, ref_of
 from plimsoll.model.pods import effective_requests
 from plimsoll.model.resource_quota import Charge, charge_of
+from plimsoll.model.sizes import Change, Sizes, changes, sizes_of, with_sizes
 from plimsoll.model.units import MIB, Resource, spelled
 from plimsoll.model.workloads import Workload
 from plimsoll.plan.check import Ground, How, check, over_quota
 from plimsoll.plan.reasons import Finding, Reason
-from plimsoll.plan.sizes import Change, Sizes, changes, sizes_of, with_sizes
 from plimsoll.sizing.advice import TargetAdvice, WorkloadAdvice
 from plimsoll.sizing.autoscaling import advise_targets
 

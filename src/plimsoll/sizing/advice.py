@@ -25,7 +25,9 @@ class Reason(StrEnum):
     IMPLAUSIBLE_HISTORY = "ImplausibleHistory"
     PARTIAL_HISTORY = "PartialHistory"
     THIN_HISTORY = "ThinHistory"
+    SHORT_RUNS = "ShortRuns"
     STALE_HISTORY = "StaleHistory"
+    UNKNOWN_HPA = "UnknownHPA"
     DECLINED = "Declined"
     RIGHT_SIZED = "RightSized"
 
@@ -55,6 +57,12 @@ class Rule(StrEnum):
     RATIO = "Ratio"
     NO_LIMIT = "NoLimit"
     SCALING_POINT = "ScalingPoint"
+    SAFE_FLOOR = "SafeFloor"
+    GROWTH = "MemoryGrowth"
+    BUSIEST_POD = "BusiestPod"
+    PRESENT_REVISION = "PresentRevision"
+    GUARANTEED = "Guaranteed"
+    LIMIT_RANGE = "LimitRange"
 
 
 class NoteCode(StrEnum):
@@ -65,7 +73,10 @@ class NoteCode(StrEnum):
     HPA_INACTIVE = "HPAInactive"
     POD_LEVEL_RESOURCES = "PodLevelResources"
     LARGER_THAN_NODES = "LargerThanNodes"
-    THROTTLES_PEAKS = "ThrottlesPeaks"
+    MEMORY_GROWS = "MemoryGrows"
+    UNEVEN_PODS = "UnevenPods"
+    EARLIER_REVISION = "EarlierRevision"
+    KEEPS_GUARANTEED = "KeepsGuaranteed"
     PODS_DIFFER = "PodsDiffer"
 
 

@@ -4,12 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
-from plimsoll.model.objects import Container, Node, PodSpec, Quantities, Requirements
+from plimsoll.model.objects import Node, Quantities
 from plimsoll.model.owners import Ref
-from plimsoll.model.pods import effective_requests, qos_class
-from plimsoll.model.quantity import Quantity
 from plimsoll.model.units import Resource
 from plimsoll.model.usage import History
 from plimsoll.model.workloads import Workload
@@ -17,13 +13,13 @@ from plimsoll.sizing.advice import ContainerAdvice, Proposal, ResourceAdvice, Wo
 from plimsoll.sizing.autoscaling import advise_targets, leave_room_to_scale
 from plimsoll.sizing.evidence import weigh
 from plimsoll.sizing.members import Member, members_of
-from plimsoll.sizing.notes import pod_notes, throttling_notes
 from plimsoll.sizing.policy import ResourcePolicy
 from plimsoll.sizing.recommender.calibration import Calibration
 from plimsoll.sizing.requests import with_wanted_requests
 from plimsoll.sizing.risk import Sizing
 from plimsoll.sizing.rules import Case, propose
 from plimsoll.sizing.verdict import judge
+from plimsoll.sizing.workload_advice import advised_spec, distinct_node_sizes, workload_advice
 
 Policies = Mapping[Resource, ResourcePolicy]
 _Cases = dict[tuple[str, Resource], Case]
@@ -49,29 +45,24 @@ def advise(
             calibrations[resource] = calibration
         for member, case in zip(members, sized, strict=True):
             cases[member.workload.ref][member.name, resource] = case
-    node_sizes = _distinct_sizes(nodes)
+    node_sizes = distinct_node_sizes(nodes)
     return Advice([_advise_workload(each, cases[each.ref], node_sizes) for each in workloads], calibrations)
-
-
-def _distinct_sizes(nodes: Sequence[Node]) -> list[Quantities]:
-    sizes = (node.status.allocatable for node in nodes)
-    return list({tuple(map(size.get, Resource)): size for size in sizes}.values())
 
 
 def _advise_workload(workload: Workload, cases: _Cases, node_sizes: Sequence[Quantities]) -> WorkloadAdvice:
     proposals = {key: propose(case) for key, case in cases.items()}
-    targets, notes = advise_targets(workload, _resized(workload.spec, proposals))
+    targets, _ = advise_targets(workload, advised_spec(workload, _containers(workload, cases, proposals)))
     for target in targets:
         for (name, resource), case in cases.items():
             if resource is target.resource and target.container in (None, name):
                 proposals[name, resource] = leave_room_to_scale(
                     case, proposals[name, resource], target.advised
                 )
+    return workload_advice(workload, _containers(workload, cases, proposals), node_sizes, ())
 
-    advised = _resized(workload.spec, proposals)
-    if workload.has_manifest:
-        notes += pod_notes(workload, advised, node_sizes)
-    containers = tuple(
+
+def _containers(workload: Workload, cases: _Cases, proposals: _Proposals) -> tuple[ContainerAdvice, ...]:
+    return tuple(
         ContainerAdvice(
             container.name,
             container in workload.spec.sidecars,
@@ -80,18 +71,6 @@ def _advise_workload(workload: Workload, cases: _Cases, node_sizes: Sequence[Qua
         )
         for container in workload.spec.long_running
     )
-    notes += throttling_notes(containers)
-    qos = (qos_class(workload.spec), qos_class(advised)) if workload.has_manifest else None
-    reserved = {
-        resource: (
-            _reserved(workload.spec, resource) * workload.replicas,
-            _reserved(advised, resource) * workload.replicas,
-        )
-        for resource in Resource
-        if workload.has_manifest
-        or all(each.resources[resource].current.request is not None for each in containers)
-    }
-    return WorkloadAdvice(workload, containers, tuple(targets), qos, reserved, tuple(notes))
 
 
 def _case(member: Member, resource: Resource, history: History, policy: ResourcePolicy) -> Case:
@@ -104,27 +83,3 @@ def _resource_advice(case: Case, proposal: Proposal | None) -> ResourceAdvice:
     return ResourceAdvice(
         case.resource, case.current, case.evidence, case.doubt, proposal, *judge(case, proposal)
     )
-
-
-def _resized(spec: PodSpec, proposals: _Proposals) -> PodSpec:
-    def resize(container: Container) -> Container:
-        requests: dict[str, Quantity] = container.resources.defaulted_requests
-        limits = dict(container.resources.limits)
-        for resource in Resource:
-            if proposal := proposals.get((container.name, resource)):
-                requests[resource] = resource.quantity(proposal.request.value)
-                limits.pop(resource, None)
-                if proposal.limit.value is not None:
-                    limits[resource] = resource.quantity(proposal.limit.value)
-        return replace(container, resources=Requirements(requests, limits))
-
-    return replace(
-        spec,
-        containers=tuple(map(resize, spec.containers)),
-        init_containers=tuple(map(resize, spec.init_containers)),
-    )
-
-
-def _reserved(spec: PodSpec, resource: Resource) -> float:
-    request = effective_requests(spec).get(resource)
-    return resource.amount(request) if request else 0

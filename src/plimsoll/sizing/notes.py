@@ -7,7 +7,7 @@ from plimsoll.model.pods import container_requests, effective_requests, pod_leve
 from plimsoll.model.quantity import Quantity
 from plimsoll.model.units import Resource, counted
 from plimsoll.model.workloads import Workload
-from plimsoll.sizing.advice import ContainerAdvice, Note, NoteCode
+from plimsoll.sizing.advice import Note, NoteCode
 
 
 def pod_notes(workload: Workload, advised: PodSpec, node_sizes: Sequence[Quantities]) -> Iterator[Note]:
@@ -28,16 +28,6 @@ def pod_notes(workload: Workload, advised: PodSpec, node_sizes: Sequence[Quantit
             NoteCode.PODS_DIFFER,
             f"the template's sizes differ from those of {counted(differing, 'running pod')}",
         )
-
-
-def throttling_notes(containers: Sequence[ContainerAdvice]) -> Iterator[Note]:
-    for container in containers:
-        cpu = container.resources[Resource.CPU]
-        before, after = cpu.current.limit, cpu.outcome.limit
-        if cpu.evidence and before and after and after < min(before, cpu.evidence.peak):
-            limit, peak = map(Resource.CPU.show, (after, cpu.evidence.peak))
-            message = f"a CPU limit of {limit} would throttle {container.name} at its peak of {peak}"
-            yield Note(NoteCode.THROTTLES_PEAKS, message)
 
 
 def _pod_level_messages(advised: PodSpec, resource: Resource) -> Iterator[str]:

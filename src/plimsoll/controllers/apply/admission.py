@@ -14,11 +14,11 @@ from plimsoll.controllers.inventory import Inventory
 from plimsoll.model.live_pod import CANDIDATE_ANNOTATION, LivePod
 from plimsoll.model.objects import decode_quantity
 from plimsoll.model.owners import Ref
+from plimsoll.model.sizes import sizes_of, with_sizes
 from plimsoll.plan.check import Ground
 from plimsoll.plan.reasons import Finding, Reason
 from plimsoll.plan.rollout.brief import Brief
 from plimsoll.plan.rollout.creation import Newborn, size_at_creation, wants_canary
-from plimsoll.plan.sizes import sizes_of, with_sizes
 
 Patch = list[dict[str, Any]]
 

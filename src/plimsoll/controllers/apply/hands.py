@@ -10,10 +10,10 @@ from plimsoll.controllers.writer import Writer
 from plimsoll.kube.client import EvictionRefused, Forbidden, Invalid
 from plimsoll.model.live_pod import LiveContainer, LivePod
 from plimsoll.model.owners import Ref
+from plimsoll.model.sizes import changes, sizes_of, with_sizes
 from plimsoll.model.units import Resource
 from plimsoll.plan.check import Ground
 from plimsoll.plan.rollout.scene import Evict, Resize
-from plimsoll.plan.sizes import changes, sizes_of, with_sizes
 
 
 class Hands:

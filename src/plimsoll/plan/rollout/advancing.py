@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from plimsoll.model.live_pod import LivePod
+from plimsoll.model.sizes import Sizes, changed, changes, described, in_force, lowers, sizes_of
 from plimsoll.model.units import Resource, show_time
 from plimsoll.plan.check import How, check
 from plimsoll.plan.reasons import Finding, Reason
@@ -13,7 +14,6 @@ from plimsoll.plan.rollout.record import Departure, Trial
 from plimsoll.plan.rollout.scene import SECONDS_FOR_WEBHOOKS, Evict, Pass, Resize, Scene
 from plimsoll.plan.rollout.target import resized
 from plimsoll.plan.rollout.undoing import without_removals
-from plimsoll.plan.sizes import Sizes, changed, changes, described, in_force, lowers, sizes_of
 
 # A new pod could have what one in place cannot.
 _FOR_EVICTION = Reason.NO_RESIZE, Reason.QOS, Reason.NO_ROOM

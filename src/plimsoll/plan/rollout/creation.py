@@ -8,11 +8,11 @@ import msgspec
 from plimsoll.model.live_pod import LivePod
 from plimsoll.model.objects import decode_quantity
 from plimsoll.model.pods import qos_class
+from plimsoll.model.sizes import Sizes, sizes_of, with_sizes
 from plimsoll.plan.check import Ground, How, check
 from plimsoll.plan.rollout.brief import Brief, Method
 from plimsoll.plan.rollout.record import VERSION, Birthmark, Record
 from plimsoll.plan.rollout.target import Target, resized
-from plimsoll.plan.sizes import Sizes, sizes_of, with_sizes
 
 
 class Newborn(NamedTuple):

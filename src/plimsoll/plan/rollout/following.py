@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from plimsoll.model.live_pod import LivePod
+from plimsoll.model.sizes import described, lowers, restored, sizes_of
 from plimsoll.model.units import MINUTE
 from plimsoll.plan.reasons import Finding, Reason
 from plimsoll.plan.rollout import pod_limit, probation, symptoms
@@ -12,7 +13,6 @@ from plimsoll.plan.rollout.scene import Pass, Scene
 from plimsoll.plan.rollout.symptoms import Harm
 from plimsoll.plan.rollout.target import Target, is_near, resized
 from plimsoll.plan.rollout.undoing import begin_undoing
-from plimsoll.plan.sizes import described, lowers, restored, sizes_of
 
 _FAILURES_KEPT = 5
 # Of two pods that are created together, the one with the candidate may be heard of second.

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from plimsoll.model.live_pod import LivePod
 from plimsoll.model.objects import Requirements
+from plimsoll.model.sizes import Sizes, changes, in_force, lowers, sizes_of
 from plimsoll.model.units import Resource
 from plimsoll.plan.check import How, check
 from plimsoll.plan.reasons import Finding, Reason
@@ -12,7 +13,6 @@ from plimsoll.plan.rollout import symptoms
 from plimsoll.plan.rollout.naming import about_pods
 from plimsoll.plan.rollout.record import Record
 from plimsoll.plan.rollout.scene import Resize, Scene
-from plimsoll.plan.sizes import Sizes, changes, in_force, lowers, sizes_of
 from plimsoll.sizing.container_policy import clamped
 
 _CPU = Resource.CPU.value

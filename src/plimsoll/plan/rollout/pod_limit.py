@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from plimsoll.model.live_pod import LivePod
 from plimsoll.model.pods import QoS, qos_class
 from plimsoll.model.quantity import Quantity
+from plimsoll.model.sizes import Change, Sizes, changed, changes, sizes_of
 from plimsoll.model.units import Resource
 from plimsoll.plan.rollout import symptoms
 from plimsoll.plan.rollout.record import Undoing
-from plimsoll.plan.sizes import Change, Sizes, changed, changes, sizes_of
 
 _STEP = Quantity.parse("1Mi")
 

@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from plimsoll.model.live_pod import LivePod
 from plimsoll.model.quantity import Quantity
+from plimsoll.model.sizes import Change, Sizes, changes, in_force, restored, sizes_of
 from plimsoll.model.units import DAY, Resource
 from plimsoll.plan.rollout import symptoms
 from plimsoll.plan.rollout.record import Cut, Record, Trial
 from plimsoll.plan.rollout.scene import Scene
 from plimsoll.plan.rollout.target import Target, resized
-from plimsoll.plan.sizes import Change, Sizes, changes, in_force, restored, sizes_of
 
 
 class Kill(NamedTuple):

@@ -2,10 +2,10 @@
 
 from msgspec import Struct
 
+from plimsoll.model.sizes import Sizes
 from plimsoll.model.slim import Slim
 from plimsoll.plan.reasons import Reason
 from plimsoll.plan.rollout.target import Goals, Target
-from plimsoll.plan.sizes import Sizes
 
 VERSION = 1
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from plimsoll.model.live_pod import LivePod
+from plimsoll.model.sizes import Sizes
 from plimsoll.plan.check import Ground
 from plimsoll.plan.reasons import Finding
 from plimsoll.plan.rollout.brief import Brief
 from plimsoll.plan.rollout.record import Record, Refusal
-from plimsoll.plan.sizes import Sizes
 
 # Before an eviction, so that every replica's webhook has heard which size the replacement gets.
 SECONDS_FOR_WEBHOOKS = 2

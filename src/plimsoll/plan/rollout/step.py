@@ -5,6 +5,7 @@ from itertools import chain
 
 from msgspec.structs import replace
 
+from plimsoll.model.sizes import Sizes, sizes_of
 from plimsoll.model.units import Resource, counted
 from plimsoll.plan.reasons import Finding, Reason
 from plimsoll.plan.rollout import probation
@@ -16,7 +17,6 @@ from plimsoll.plan.rollout.record import Failure, Record, Refusal
 from plimsoll.plan.rollout.scene import Evict, Pass, Resize, Scene
 from plimsoll.plan.rollout.target import Target, figures, is_near, is_no_more, resized
 from plimsoll.plan.rollout.undoing import undo
-from plimsoll.plan.sizes import Sizes, sizes_of
 
 _STEEP_FALL = 0.3
 # So that the breaker has seen the others, if many fall together.

@@ -5,11 +5,11 @@ from typing import NamedTuple
 from plimsoll.model.live_pod import LiveContainerStatus, LivePod, PodCondition
 from plimsoll.model.objects import Termination
 from plimsoll.model.quantity import Quantity
+from plimsoll.model.sizes import Sizes, changes, in_force, sizes_of
 from plimsoll.model.units import HOUR, MINUTE, Resource
 from plimsoll.plan.reasons import Finding, Reason
 from plimsoll.plan.rollout.record import Runs, Trial
 from plimsoll.plan.rollout.target import Goals
-from plimsoll.plan.sizes import Sizes, changes, in_force, sizes_of
 
 SECONDS_TO_START = 10 * MINUTE
 # After its soak and this long, only a kill counts against a size. Pods do restart for other reasons.

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from plimsoll.model.objects import Quantities, Requirements
 from plimsoll.model.pods import units
 from plimsoll.model.quantity import Quantity
+from plimsoll.model.sizes import Sizes
 from plimsoll.model.slim import Slim
 from plimsoll.model.units import Resource, spelled
-from plimsoll.plan.sizes import Sizes
 
 _MATERIAL = 0.1
 

@@ -2,6 +2,7 @@
 
 from plimsoll.model.live_pod import LivePod
 from plimsoll.model.pods import qos_class
+from plimsoll.model.sizes import Sizes, changed, changes, sizes_of, with_sizes
 from plimsoll.model.units import HOUR
 from plimsoll.plan.reasons import Finding, Reason
 from plimsoll.plan.rollout import pod_limit, symptoms
@@ -9,7 +10,6 @@ from plimsoll.plan.rollout.brief import Method
 from plimsoll.plan.rollout.disruption import Tolerance
 from plimsoll.plan.rollout.record import Record, Undoing
 from plimsoll.plan.rollout.scene import SECONDS_FOR_WEBHOOKS, Evict, Pass, Resize, Scene
-from plimsoll.plan.sizes import Sizes, changed, changes, sizes_of, with_sizes
 
 # Once a pod's spec is back, what is left is the kubelet's to do.
 _LONGEST_WAIT = HOUR

@@ -3,11 +3,11 @@
 from functools import partial
 
 from plimsoll.model.live_pod import LivePod
+from plimsoll.model.sizes import in_force
 from plimsoll.model.units import HOUR, MINUTE, Resource
 from plimsoll.plan.reasons import Finding, Reason
 from plimsoll.plan.rollout.brief import Brief, Method, Options
 from plimsoll.plan.rollout.target import Goal, Target
-from plimsoll.plan.sizes import in_force
 from plimsoll.sizing.vpa.kinds import (
     ContainerRecommendation,
     Recommendation,
