@@ -3,7 +3,7 @@
 import lzma
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
@@ -61,8 +61,13 @@ def write_archive(
 
 
 def read_archive(
-    file: Path | BinaryIO, form: Format, content: type[Content]
+    file: Path | BinaryIO,
+    form: Format,
+    content: type[Content],
+    migrations: Mapping[int, Callable[[Content], Content]] | None = None,
 ) -> tuple[Content, dict[Resource, list[Series]]]:
+    """`migrations` gives, for each earlier version that can be opened, what brings its content up to date."""
+    migrations = migrations or {}
     try:
         with zipfile.ZipFile(file) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
@@ -70,12 +75,14 @@ def read_archive(
             if HEADER not in archive.namelist():
                 raise Damaged(f"is a zip file, but not a Plimsoll {form.kind}")
             header = msgspec.json.decode(archive.read(HEADER), type=_Header)
-            if (header.kind, header.version) != (form.kind, form.version):
+            if header.kind != form.kind or header.version not in (form.version, *migrations):
                 raise Damaged(
                     f"is a {header.kind} of version {header.version}, "
                     f"and this Plimsoll reads {form.kind} version {form.version}: upgrade it"
                 )
             decoded = msgspec.json.decode(header.content, type=content, dec_hook=decode_quantity)
+            if migrate := migrations.get(header.version):
+                decoded = migrate(decoded)
             return decoded, {resource: _read_series(archive, resource) for resource in Resource}
     except _DAMAGE:
         raise Damaged("is truncated or damaged") from None

@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from plimsoll.collect.objects import KINDS
+from plimsoll.collect.objects import ADMISSION_KINDS, KINDS
 from plimsoll.kube import client
 from tests.lab.manifests import controller, pod, resource
 from tests.lab.relays import Reply
 
-ALL_NAMESPACED = [plural for _, plural, _ in KINDS.values() if plural != "nodes"]
+ALL_NAMESPACED = [plural for _, plural, _ in (KINDS | ADMISSION_KINDS).values() if plural != "nodes"]
 
 
 def names(document):

@@ -54,7 +54,7 @@ def test_version_1_opens_whole(scan):
 
 def test_a_later_version_asks_for_an_upgrade(plimsoll, tmp_path):
     with zipfile.ZipFile(tmp_path / "new", "w") as archive:
-        archive.writestr("header.json", json.dumps({"kind": "snapshot", "version": 2}))
+        archive.writestr("header.json", json.dumps({"kind": "snapshot", "version": 3}))
     assert "upgrade" in plimsoll("scan", "--from", tmp_path / "new").error
 
 

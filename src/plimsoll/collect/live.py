@@ -3,36 +3,32 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
+from itertools import product
 from typing import TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from plimsoll.collect.objects import (
+    ADMISSION_KINDS,
     CLUSTER_WIDE,
     EVERY_KIND,
     KINDS,
-    PLAN_KINDS,
-    POLICY_KINDS,
     assemble,
     decode_object,
     is_built_in,
     may_own_pods,
 )
+from plimsoll.collect.unlisted import consequence_of, describe_forbidden
 from plimsoll.errors import PlimsollError
 from plimsoll.kube.client import ApiClient, ApiResource, Forbidden, NotFound
-from plimsoll.model.objects import Cluster, Controller, Object, Pod
-from plimsoll.model.units import abridged
+from plimsoll.model.objects import Cluster, Controller, Extension, Object, Pod
 from plimsoll.transport import gather_or_cancel
 
 _API_VERSION = re.compile(r"(?:[a-z0-9][-a-z0-9.]*/)?[a-z0-9][-a-z0-9]*")
-_CONSEQUENCES = {
-    "pods": "OOM kills and injected containers may be missed",
-    "horizontalpodautoscalers": "check for an HPA before changing a request",
-    "poddisruptionbudgets": "a plan may move pods that a budget protects",
-    "nodes": "advice is not checked against node sizes",
-}
+# Nothing useful can be said without these, so only a refusal to list them is tolerated.
+_ESSENTIAL_KINDS = KINDS.keys() - {"HorizontalPodAutoscaler"}
 
 Result = TypeVar("Result")
 
@@ -60,14 +56,17 @@ class LiveReader:
     def __init__(self, api: ApiClient, namespace: str | None) -> None:
         self._api = api
         self._namespace = namespace
+        self._namespaces = [namespace] if namespace else []
+        self._may_list_namespaces = True
+        self._listed_by_namespace: set[str] = set()  # kinds that were refused cluster-wide
+        self._unlisted: set[tuple[str, str]] = set()
         self._forbidden: dict[str, list[str]] = defaultdict(list)
+        self._failures: dict[str, str] = {}
         self._refusal: Forbidden | None = None
         self._read_any = self._has_every_pod = False
-        self._namespaces = [namespace] if namespace else []
-        self._warnings: list[str] = []
 
     async def read(self, *, with_policies: bool) -> tuple[Cluster, list[str]]:
-        pods, *others = map(api_resource, EVERY_KIND if with_policies else KINDS)
+        pods, *others = map(api_resource, EVERY_KIND if with_policies else KINDS | ADMISSION_KINDS)
         # One request first, so that a bad address or credential costs one failure.
         objects = await self._list(pods)
         for found in await gather_or_cancel(map(self._list, others)):
@@ -75,14 +74,19 @@ class LiveReader:
         if not self._read_any and self._refusal:
             raise PlimsollError(f"may not list any workloads: {self._refusal}")
         objects += await self._custom_owners(objects)
-        has_every_pod = with_policies and self._has_every_pod
-        return assemble(objects, has_every_pod=has_every_pod), self._warnings + self._describe_forbidden()
+        # Objects that were listed cluster-wide may be in namespaces where the other kinds were never tried.
+        untried = {item.metadata.namespace for item in objects} - {"", *self._namespaces}
+        self._unlisted.update(product(self._listed_by_namespace, untried))
+        cluster = assemble(objects, has_every_pod=with_policies and self._has_every_pod)
+        return replace(cluster, unlisted=tuple(sorted(self._unlisted))), self._warnings()
 
     async def _list(self, resource: ApiResource) -> list[Object]:
         if not resource.namespaced or self._namespace:
             return await self._list_if_allowed(resource, self._namespace if resource.namespaced else None)
-        with suppress(Forbidden):
+        try:
             return await self._list_in(resource, None)
+        except Forbidden:
+            self._listed_by_namespace.add(resource.kind)
         each = (self._list_if_allowed(resource, namespace) for namespace in await self._all_namespaces())
         return [item for found in await gather_or_cancel(each) for item in found]
 
@@ -91,17 +95,26 @@ class LiveReader:
             return await self._list_in(resource, namespace)
         except Forbidden as refusal:
             self._refusal = self._refusal or refusal
-            self._forbidden[resource.plural] += [namespace] if namespace else []
+            self._forbidden[resource.plural].append(namespace or "")
+            self._unlisted.add((resource.kind, namespace or ""))
             return []
 
     async def _list_in(self, resource: ApiResource, namespace: str | None) -> list[Object]:
+        """Raise a refusal. Record any other failure, unless the kind is essential."""
+        is_known = is_built_in(resource.api_version, resource.kind)
         try:
             found = await list_each(self._api, resource, namespace, lambda item: item)
-        except NotFound:
-            if resource.kind not in PLAN_KINDS:
+        except PlimsollError as error:
+            if isinstance(error, Forbidden) or not is_known or resource.kind in _ESSENTIAL_KINDS:
                 raise
+            # A custom kind that is not installed has no objects.
+            if not (isinstance(error, NotFound) and EVERY_KIND[resource.kind].shape is Extension):
+                self._unlisted.add((resource.kind, namespace or ""))
+                self._failures[resource.kind] = (
+                    f"cannot list {resource.plural} ({error}): {consequence_of(resource.plural)}"
+                )
             return []
-        self._read_any |= resource.kind not in ("Node", "HorizontalPodAutoscaler", *POLICY_KINDS, *PLAN_KINDS)
+        self._read_any |= resource.kind in _ESSENTIAL_KINDS - {"Node"}
         self._has_every_pod |= resource.kind == "Pod" and namespace is None
         return found
 
@@ -113,10 +126,7 @@ class LiveReader:
                 )
             except Forbidden:
                 self._namespaces = [self._api.namespace]
-                self._warnings = [
-                    f"may not list namespaces, so kinds that cannot be listed cluster-wide were read "
-                    f"in {self._api.namespace} only: use -n for another"
-                ]
+                self._may_list_namespaces = False
         return self._namespaces
 
     async def _custom_owners(self, objects: list[Object]) -> list[Object]:
@@ -142,25 +152,22 @@ class LiveReader:
         except NotFound:
             return []
         except PlimsollError as error:
-            self._warnings.append(
+            self._unlisted.add((kind, self._namespace or ""))
+            self._failures[kind] = (
                 f"cannot read {kind} objects, so they are taken for topmost owners: {error}"
             )
             return []
 
-    def _describe_forbidden(self) -> list[str]:
-        kinds_by_place = defaultdict(list)
-        for plural, namespaces in sorted(self._forbidden.items()):
-            kinds_by_place[tuple(sorted(namespaces))].append(plural)
-        return [
-            f"may not list {', '.join(kinds)}"
-            + (f" in {abridged(list(namespaces), 10)}" if namespaces else "")
-            + (
-                f": {_CONSEQUENCES[kinds[0]]}"
-                if len(kinds) == 1 and kinds[0] in _CONSEQUENCES
-                else ": the result is partial"
+    def _warnings(self) -> list[str]:
+        warnings = [self._failures[kind] for kind in sorted(self._failures)]
+        if not self._may_list_namespaces:
+            kinds = ", ".join(sorted(self._listed_by_namespace))
+            warnings.insert(
+                0,
+                f"may not list namespaces, so kinds that cannot be listed cluster-wide ({kinds}) were read "
+                f"in {self._api.namespace} only: use -n for another",
             )
-            for namespaces, kinds in kinds_by_place.items()
-        ]
+        return warnings + describe_forbidden(self._forbidden)
 
 
 def _name(item: Object) -> tuple[str, str]:

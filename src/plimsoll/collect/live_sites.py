@@ -36,7 +36,7 @@ async def _fill(site: Site, api: ApiClient, namespaces: set[str]) -> None:
         try:
             await list_each(api, resource, namespace, site.add)
         except Forbidden:
-            return resource.plural
+            return resource.kind
         return None
 
     # One request first, so that a bad address or credential costs one failure.
@@ -47,5 +47,4 @@ async def _fill(site: Site, api: ApiClient, namespaces: set[str]) -> None:
         for resource in map(api_resource, POLICY_KINDS)
         for namespace in (sorted(namespaces) if resource.namespaced else [None])
     )
-    if kinds := sorted({each for each in forbidden if each}):
-        site.warnings.append(f"may not list {', '.join(kinds)}, which may leave room for fewer")
+    site.warn_of_unlisted(filter(None, forbidden))

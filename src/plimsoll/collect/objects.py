@@ -1,11 +1,11 @@
 """The kinds that Plimsoll reads, and how to decode each."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from plimsoll.model.objects import (
     Autoscaler,
@@ -44,11 +44,15 @@ KINDS = {
     "Node": Kind("v1", "nodes", Node),
 }
 
-# What admission and the scheduler consult besides.
-POLICY_KINDS = {
-    "Namespace": Kind("v1", "namespaces", Namespace),
+# What can refuse a pod of a new size.
+ADMISSION_KINDS = {
     "LimitRange": Kind("v1", "limitranges", LimitRange),
     "ResourceQuota": Kind("v1", "resourcequotas", ResourceQuota),
+}
+# What admission and the scheduler consult.
+POLICY_KINDS = {
+    "Namespace": Kind("v1", "namespaces", Namespace),
+    **ADMISSION_KINDS,
     "PriorityClass": Kind("scheduling.k8s.io/v1", "priorityclasses", PriorityClass),
     "RuntimeClass": Kind("node.k8s.io/v1", "runtimeclasses", RuntimeClass),
 }
@@ -100,6 +104,15 @@ def decode_object(api_version: str, kind: str, raw: msgspec.Raw | bytes) -> Obje
     with suppress(msgspec.ValidationError):
         return replace(_DECODERS[Controller].decode(raw), kind=kind, api_version=api_version)
     return Controller(_DECODERS[Object].decode(raw).metadata, kind)
+
+
+def objects_of(cluster: Cluster) -> Iterator[tuple[str, Object]]:
+    """Yield each of the cluster's objects with its kind."""
+    kinds_by_shape = {each.shape: kind for kind, each in EVERY_KIND.items()}
+    for field in astuple(cluster):
+        for item in field if isinstance(field, tuple) else ():
+            if isinstance(item, Object):
+                yield getattr(item, "kind", None) or kinds_by_shape[type(item)], item
 
 
 def assemble(objects: Iterable[Object], *, has_every_pod: bool) -> Cluster:

@@ -1,6 +1,6 @@
 """The clusters that `fit` is asked about, from files or a snapshot."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -37,6 +37,10 @@ class Site:
         else:
             self.policies.append(item)
 
+    def warn_of_unlisted(self, kinds: Iterable[str]) -> None:
+        if plurals := sorted({POLICY_KINDS[kind].plural for kind in kinds if kind in POLICY_KINDS}):
+            self.warnings.append(f"may not list {', '.join(plurals)}, which may leave room for fewer")
+
 
 def site_of(name: str, snapshot: Observation) -> Site:
     cluster = snapshot.cluster
@@ -44,7 +48,8 @@ def site_of(name: str, snapshot: Observation) -> Site:
         raise PlimsollError(
             f"{name} lacks some pods, so its nodes would look too empty: take it with -A and no -l"
         )
-    site = Site(name, warnings=[each for each in snapshot.warnings if each.startswith("may not list")])
+    site = Site(name)
+    site.warn_of_unlisted(kind for kind, _ in cluster.unlisted)
     classes = *cluster.priority_classes, *cluster.runtime_classes
     for item in (
         *cluster.nodes,

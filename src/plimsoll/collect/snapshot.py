@@ -12,6 +12,7 @@ import msgspec
 from plimsoll.archive import HEADER, MAGIC, MAX_UNPACKED_BYTES, Damaged, Format, read_archive, write_archive
 from plimsoll.collect.items import File, open_files
 from plimsoll.collect.observation import Observation
+from plimsoll.collect.snapshot_v1 import migrate_cluster
 from plimsoll.disk import check_replaceable
 from plimsoll.errors import PlimsollError
 from plimsoll.model.objects import Cluster
@@ -19,7 +20,7 @@ from plimsoll.model.owners import Ref
 from plimsoll.model.units import Resource
 from plimsoll.model.usage import AMOUNT_BOUND, ContainerHistory, ContainerId, History, OomKill, UnixTime
 
-FORMAT = Format("snapshot", 1)
+FORMAT = Format("snapshot", 2)
 
 
 class _Container(msgspec.Struct, rename="camel"):
@@ -40,6 +41,11 @@ class _Snapshot(msgspec.Struct):
     warnings: tuple[str, ...]
     cluster: Cluster | None
     containers: list[_Container]
+
+
+def _from_version_1(content: _Snapshot) -> _Snapshot:
+    cluster = content.cluster and migrate_cluster(content.cluster, content.warnings)
+    return msgspec.structs.replace(content, cluster=cluster)
 
 
 def check_destination(path: Path) -> None:
@@ -74,7 +80,7 @@ def write_snapshot(path: Path, observation: Observation) -> None:
 
 def parse_snapshot(name: str, data: bytes) -> Observation:
     try:
-        content, series = read_archive(io.BytesIO(data), FORMAT, _Snapshot)
+        content, series = read_archive(io.BytesIO(data), FORMAT, _Snapshot, {1: _from_version_1})
         if any(
             sum(len(each.pods.get(r, ())) for each in content.containers) != len(series[r]) for r in Resource
         ):

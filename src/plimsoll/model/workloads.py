@@ -19,6 +19,7 @@ from plimsoll.model.objects import (
 from plimsoll.model.owners import Ownership, Ref, ref_of
 
 _REPLICATED = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
+_NEVER_AUTOSCALED = ("DaemonSet", "Job", "CronJob", "Pod")
 
 
 @dataclass(frozen=True)
@@ -59,13 +60,14 @@ def find_workloads(cluster: Cluster) -> list[Workload]:
             autoscaler
         )
     found = (
-        _workload(ref, pods[ref], controllers[ref], autoscalers[ref]) for ref in sorted({*pods, *controllers})
+        _workload(ref, pods[ref], controllers[ref], autoscalers[ref], cluster)
+        for ref in sorted({*pods, *controllers})
     )
     return [workload for workload in found if workload]
 
 
 def _workload(
-    ref: Ref, pods: list[Pod], controllers: list[Controller], autoscalers: list[Autoscaler]
+    ref: Ref, pods: list[Pod], controllers: list[Controller], autoscalers: list[Autoscaler], cluster: Cluster
 ) -> Workload | None:
     active = [pod for pod in pods if pod.active]
     itself = next((controller for controller in controllers if ref_of(controller) == ref), None)
@@ -75,6 +77,7 @@ def _workload(
     template = (lead and lead.template) or _inferred_template(active or pods, controllers)
     if template is None:
         return None
+    can_be_autoscaled = (lead or ref).kind not in _NEVER_AUTOSCALED
     return Workload(
         ref=ref,
         replicas=_replicas(lead, len(active), autoscalers),
@@ -83,6 +86,8 @@ def _workload(
         pods=tuple(pods),
         controllers=tuple(controllers),
         autoscalers=tuple(autoscalers),
+        may_have_unlisted_hpa=can_be_autoscaled
+        and cluster.is_unlisted("HorizontalPodAutoscaler", ref.namespace),
     )
 
 
