@@ -33,10 +33,13 @@ class Advising:
     patches: Path | None
     most_saving: float | None
 
-    def scan(self, seen: "Observation") -> "Scan":
+    def scan(self, whole: "Observation") -> "Scan":
+        """Advise the workloads that -n and -l choose. `whole` holds their namespaces' other workloads too."""
+        from plimsoll.collect.observe import narrowed
         from plimsoll.report.scan.result import Scan, missed_risks
         from plimsoll.sizing.advise import advise
 
+        seen = narrowed(whole, self.observe.source)
         if self.most_saving is not None and not (seen.workloads and seen.history.containers):
             raise PlimsollError(
                 "; ".join(["--fail-above has no workload with history to judge", *seen.warnings])

@@ -37,9 +37,8 @@ def plan(
 
     It reads every namespace. -n and -l choose the workloads that are resized.
     """
-    from plimsoll.collect.observe import narrowed
     from plimsoll.plan.planner import Headroom, make_plan
-    from plimsoll.plan.resizing import left_to_owners, totals_after
+    from plimsoll.plan.resizing import totals_after
     from plimsoll.report.formats import serialised
     from plimsoll.report.plan.document import plan_document, render_csv
     from plimsoll.report.plan.outcome import Outcome
@@ -58,13 +57,11 @@ def plan(
             else "there are none"
         )
         raise PlimsollError(f"a plan needs every pod, or nodes would look too empty, and {cause}")
-    scan = advising.scan(narrowed(seen, advising.observe.source)).sorted(Order.PRIORITY)
+    scan = advising.scan(seen).sorted(Order.PRIORITY)
     made = make_plan(seen.cluster, seen.workloads, scan.workloads, seen.history, spare)
-    resizings = [
-        each for w in scan.workloads if (each := made.resized.get(w.workload.ref)) and not each.is_trivial
-    ]
+    resizings = [each for w in scan.workloads if (each := made.resized.get(w.workload.ref))]
     held = [each.workload for each in scan.workloads if each.workload.ref in made.held]
-    warnings = *scan.warnings, *left_to_owners(scan.workloads), *advising.write_patches(resizings, held)
+    warnings = *scan.warnings, *advising.write_patches(resizings, held)
     outcome = Outcome(made, replace(scan, warnings=warnings), prices)
 
     match output:

@@ -151,12 +151,10 @@ def make_plan(
     old_specs, old = [pod.spec for pod in site.pods], [units_of(held_requests(pod)) for pod in site.pods]
     alone = _arranged(*repack(Problem.of(site, old, headroom.share)), usage, guards, headroom)
 
-    resized, held, tight = checked(advice, cluster)
+    resized, held, _, tight = checked(advice, cluster)
     while True:
-        specs, new, booked = _at_new_sizes(
-            old_specs, old, [resized.get(ref) if ref else None for ref in refs]
-        )
-        packed = repack(Problem.of(site, booked, headroom.share)) if booked != old else None
+        specs, new = _at_new_sizes(old_specs, old, [resized.get(ref) if ref else None for ref in refs])
+        packed = repack(Problem.of(site, new, headroom.share)) if new != old else None
         cramped = (
             {refs[pod] for pod in _cramped(packed[0], alone.layout)} & resized.keys() if packed else set()
         )
@@ -193,9 +191,8 @@ def make_plan(
 
 def _at_new_sizes(
     specs: Sequence[PodSpec], old: Sequence[Units], resizings: Sequence[Resizing | None]
-) -> tuple[list[PodSpec], list[Units], list[Units]]:
-    """Specs, requests, and the room to book. A change too small for a patch frees none."""
-    trivial = {each for each in set(filter(None, resizings)) if each.is_trivial}
+) -> tuple[list[PodSpec], list[Units]]:
+    """Return each pod's spec and requests once it is resized."""
     new_specs = [
         with_sizes(spec, each.sizes) if each else spec for spec, each in zip(specs, resizings, strict=True)
     ]
@@ -203,11 +200,7 @@ def _at_new_sizes(
         units_of(effective_requests(s)) if each else was
         for s, was, each in zip(new_specs, old, resizings, strict=True)
     ]
-    booked = [
-        tuple((Counter(dict(was)) | Counter(dict(now))).items()) if each in trivial else now
-        for was, now, each in zip(old, new, resizings, strict=True)
-    ]
-    return new_specs, new, booked
+    return new_specs, new
 
 
 def _cramped(layout: Layout, before: Layout) -> list[int]:

@@ -41,8 +41,12 @@ class Resizing:
         return changes(sizes_of(self.workload.spec), self.sizes)
 
     @property
-    def is_fixed(self) -> bool:
-        return self.workload.ref.kind == "Pod" or bool(self.holder and self.holder.kind == "Job")
+    def edit_in(self) -> str:
+        """Name the object to change by hand, such as "Cluster yard/pg". It is empty where a patch works."""
+        holder, ref = self.holder, self.workload.ref
+        if holder and (owner := holder.metadata.controller):
+            return f"{owner.kind} {ref.namespace}/{owner.name}"
+        return "" if holder and holder.kind != "Job" else f"{ref.kind} {ref}"
 
     @property
     def is_trivial(self) -> bool:
@@ -106,7 +110,7 @@ def resizing_of(advice: WorkloadAdvice) -> Resizing | None:
 
 
 def worth_patching(advice: Iterable[WorkloadAdvice]) -> list[Resizing]:
-    return [each for each in map(resizing_of, advice) if each and not (each.is_trivial or each.is_fixed)]
+    return [each for each in map(resizing_of, advice) if each and not (each.is_trivial or each.edit_in)]
 
 
 def totals_after(
@@ -139,21 +143,29 @@ def ground_of(cluster: Cluster) -> Ground:
 
 
 class Checked(NamedTuple):
+    """What becomes of each workload's advice. One that is patched only in part is in several of these."""
+
+    # Exactly the changes that get a patch.
     accepted: dict[Ref, Resizing]
+    # Why the rest gets none. The reason is NotPatchable for what is only waiting for a change by hand.
     held: dict[Ref, Finding]
+    # What passes the check but no patch can reach. Its sizes include the workload's accepted changes.
+    by_hand: dict[Ref, Resizing]
     # Accepted, but with no quota for the one more pod that a rolling update starts first.
     tight: set[Ref]
 
 
 def checked(advice: Iterable[WorkloadAdvice], cluster: Cluster) -> Checked:
     """Cuts come first, and free quota."""
-    ground, result = ground_of(cluster), Checked({}, {}, set())
+    ground, result = ground_of(cluster), Checked({}, {}, {}, set())
     booked: dict[str, list[tuple[Charge, int]]] = {}
 
     def growth(each: Resizing) -> float:
         return sum(new / (old or 1) for old, new in each.advice.reserved.values())
 
     for resizing in sorted(filter(None, map(resizing_of, advice)), key=growth):
+        if resizing.is_trivial:
+            continue
         workload, ref = resizing.workload, resizing.workload.ref
         old, new = (
             (charge_of(spec, effective_requests(spec)), workload.replicas)
@@ -164,8 +176,12 @@ def checked(advice: Iterable[WorkloadAdvice], cluster: Cluster) -> Checked:
         if obstacle := _obstacle(resizing, ground) or is_over([old], [new]):
             result.held[ref] = obstacle
             continue
+        if resizing.edit_in:
+            result.held[ref] = Finding(Reason.FIXED_TEMPLATE, f"change it by hand in {resizing.edit_in}")
+            result.by_hand[ref] = resizing
+            continue
         result.accepted[ref] = resizing
-        surges = resizing.holder and resizing.holder.kind == "Deployment" and not resizing.is_trivial
+        surges = resizing.holder and resizing.holder.kind == "Deployment"
         if surges and (is_over([], [(new[0], 1)]) or is_over([old], [new, (old[0], 1)])):
             result.tight.add(ref)
         earlier += [new, (old[0], -old[1])] if ref.namespace in ground.quotas else []
@@ -181,11 +197,7 @@ def _quota_finding(
 
 
 def _obstacle(resizing: Resizing, ground: Ground) -> Finding | None:
-    workload, holder = resizing.workload, resizing.holder
-    if resizing.is_fixed:
-        return Finding(
-            Reason.FIXED_TEMPLATE, f"a {holder.kind if holder else 'pod with no owner'} cannot be patched"
-        )
+    workload = resizing.workload
     peaks = {
         c.name: e.peak for c in resizing.advice.containers if (e := c.resources[Resource.MEMORY].evidence)
     }
