@@ -79,7 +79,7 @@ def test_lists_are_paged_and_survive_expiry_and_throttling(scan, api, watched):
     server.fault = lambda request, _: "continue" in request.query and faults and faults.pop()
     assert [name[2] for name in names(scan(*source, "-n", "paged"))] == [f"p{index}" for index in range(7)]
     assert not faults
-    assert {request.query["limit"] for request in server.requests} == {"2"}
+    assert {request.query["limit"] for request in server.requests if "/paged/" in request.path} == {"2"}
 
 
 def test_custom_owners_are_followed_to_the_top_and_secrets_are_never_read(scan, api, watched):

@@ -108,7 +108,7 @@ def test_a_kind_read_by_namespace_is_unlisted_in_the_others(read, api, tmp_path,
     ).cluster
     assert cluster.is_unlisted(HPA, "west")
     assert not cluster.is_unlisted(HPA, "east")
-    assert {kind for kind, _ in cluster.unlisted} == {HPA}
+    assert not cluster.is_unlisted("Deployment", "west")
 
 
 @pytest.fixture

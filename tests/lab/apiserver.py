@@ -257,15 +257,17 @@ class ApiServer:
         path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
         eventually(lambda: self.call("POST", path, review)["status"]["allowed"])
 
-    def define(self, group, kind):
+    def define(self, group, kind, version="v1"):
         """A custom resource that accepts any content."""
         plural = kind.lower() + "s"
+        if self.request("GET", f"/apis/{group}/{version}/{plural}")[0] == 200:
+            return
         schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
         spec = {
             "group": group,
             "scope": "Namespaced",
             "names": {"kind": kind, "plural": plural},
-            "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
+            "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
         }
         metadata = {"name": f"{plural}.{group}"}
         self.create(
@@ -276,5 +278,5 @@ class ApiServer:
                 "spec": spec,
             }
         )
-        eventually(lambda: plural.encode() in self.request("GET", f"/apis/{group}/v1")[1])
-        eventually(lambda: self.request("GET", f"/apis/{group}/v1/{plural}")[0] == 200)
+        eventually(lambda: plural.encode() in self.request("GET", f"/apis/{group}/{version}")[1])
+        eventually(lambda: self.request("GET", f"/apis/{group}/{version}/{plural}")[0] == 200)

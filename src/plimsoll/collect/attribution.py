@@ -1,30 +1,76 @@
-"""Giving each piece of history to the workload that it belongs to."""
+"""Giving Prometheus' history, and OOM kills, to the workload that they belong to."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Set
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 
 import numpy as np
 
 from plimsoll.history.recording import PodContainer, Recording
-from plimsoll.model.objects import Cluster, Container, Pod, PodSpec, Requirements
+from plimsoll.model.generated import (
+    LONGEST_PREFIX,
+    is_same_program,
+    job_prefixes_of,
+    pool_generated,
+    prefix_of,
+)
+from plimsoll.model.objects import Cluster, Pod
 from plimsoll.model.owners import Ownership, Ref
-from plimsoll.model.units import HOUR, Resource, abridged
+from plimsoll.model.units import HOUR, Resource
 from plimsoll.model.usage import LATEST_TIME, ContainerHistory, ContainerId, History, OomKill, Series
 from plimsoll.model.workloads import Workload
+
+
+class GeneratedWorkloads:
+    """Finds the workload of a deleted Job or pod by the `generateName` that its name starts with."""
+
+    def __init__(self, workloads: Iterable[Workload]) -> None:
+        self._by_prefix: dict[str, list[Workload]] = defaultdict(list)
+        for workload in workloads:
+            if workload.generate_name:
+                self._by_prefix[workload.generate_name[:LONGEST_PREFIX]].append(workload)
+
+    def with_prefix(self, prefix: str | None) -> list[Workload]:
+        return self._by_prefix.get(prefix or "", [])
+
+    def of(self, deleted: Ref, containers: Set[str]) -> Ref | None:
+        """Return the one workload that fits the name, and the containers that history shows in the pod."""
+        prefixes = [(deleted.kind, prefix_of(deleted.name))]
+        if deleted.kind == "Pod":
+            prefixes += [("Job", prefix) for prefix in job_prefixes_of(deleted.name)]
+        found = {
+            workload.ref
+            for kind, prefix in prefixes
+            for workload in self.with_prefix(prefix)
+            if (workload.ref.namespace, workload.ref.kind) == (deleted.namespace, kind)
+            and is_same_program(containers, {each.name for each in workload.spec.containers})
+        }
+        return found.pop() if len(found) == 1 else None
 
 
 def attribute_recording(
     recording: Recording, cluster: Cluster, workloads: list[Workload], source: str
 ) -> History:
     """History of workloads and containers that no longer exist is left out."""
-    ownership = Ownership(cluster, recording.owners)
-    refs = {workload.ref for workload in workloads}
-    containers = {key: ContainerHistory() for workload in workloads for key in _container_ids(workload)}
+    ownership, generated = Ownership(cluster, recording.owners), GeneratedWorkloads(workloads)
+    existing = {workload.ref: workload.ref for workload in workloads} | pool_generated(cluster)
+    containers = {key: ContainerHistory() for workload in workloads for key in container_ids(workload)}
+    recorded_containers = defaultdict(set)
+    for key in chain(recording.cpu, recording.memory):
+        recorded_containers[key.namespace, key.pod].add(key.container)
 
     @cache
     def workload_of(namespace: str, pod: str) -> Ref | None:
-        return next((ref for ref in ownership.chain(Ref(namespace, "Pod", pod)) if ref in refs), None)
+        for ref in ownership.chain(Ref(namespace, "Pod", pod)):
+            if ref in existing:
+                return existing[ref]
+            if not ownership.knows_owner_of(ref) and (
+                found := generated.of(ref, recorded_containers[namespace, pod])
+            ):
+                return found
+        return None
 
     def history_of(key: PodContainer) -> ContainerHistory:
         ref = workload_of(key.namespace, key.pod)
@@ -38,7 +84,7 @@ def attribute_recording(
     return History(recording.start, recording.end, containers, source, recording.complete)
 
 
-def _container_ids(workload: Workload) -> list[ContainerId]:
+def container_ids(workload: Workload) -> list[ContainerId]:
     return [ContainerId(workload.ref, container.name) for container in workload.spec.long_running]
 
 
@@ -76,57 +122,3 @@ def status_kills(pod: Pod, now: int) -> list[tuple[str, OomKill]]:
                 limit = limits[status.name]
                 kills.append((status.name, OomKill(time, pod.metadata.name, limit.value if limit else 0)))
     return kills
-
-
-def match_file_history(history: History, workloads: list[Workload]) -> tuple[History, list[str]]:
-    """A file's rows go to the one container that agrees with every name that they give."""
-    by_name: dict[str, list[ContainerId]] = defaultdict(list)
-    for workload in workloads:
-        by_name[workload.ref.name] += _container_ids(workload)
-    containers: dict[ContainerId, ContainerHistory] = {}
-    left_out = defaultdict(list)
-    for key, usage in history.containers.items():
-        matches = [
-            candidate
-            for candidate in by_name[key.workload.name.lower()]
-            if key.workload.namespace.lower() in ("", candidate.workload.namespace)
-            and key.container.lower() in ("", candidate.container)
-        ]
-        if len(matches) == 1 and matches[0] not in containers:
-            containers[matches[0]] = usage
-        else:
-            cause = (
-                "more than one container (give every row a namespace and container)"
-                if matches
-                else "no container"
-            )
-            left_out[cause].append(f"{key.workload}/{key.container}".rstrip("/"))
-    warnings = [
-        f"left out rows of {history.source} that match {why}: {abridged(names)}"
-        for why, names in left_out.items()
-    ]
-    return replace(history, containers=containers), warnings
-
-
-def workloads_from_file_history(history: History) -> list[Workload]:
-    """With no cluster, a file's own names and requests are all that is known."""
-    grouped: dict[Ref, dict[str, ContainerHistory]] = defaultdict(dict)
-    for key in sorted(history.containers):
-        grouped[key.workload][key.container] = history.containers[key]
-    workloads = []
-    for ref, containers in grouped.items():
-        spec = tuple(
-            Container(
-                name, Requirements({str(r): r.quantity(amount) for r, amount in usage.requests.items()})
-            )
-            for name, usage in containers.items()
-        )
-        workloads.append(Workload(ref, max(map(_latest_pod_count, containers.values())), PodSpec(spec)))
-    return workloads
-
-
-def _latest_pod_count(history: ContainerHistory) -> int:
-    """The pods that were still reporting within five minutes of the container's last sample."""
-    ends = {pod: int(series.times[-1]) for pods in history.usage.values() for pod, series in pods.items()}
-    last = max(ends.values(), default=0)
-    return max(1, sum(end > last - 300 for end in ends.values()))

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from itertools import islice
 
 from plimsoll.collect.items import File, decode_item, every_item, plain_document
+from plimsoll.collect.keda import with_keda_autoscalers
 from plimsoll.collect.objects import assemble, is_built_in, may_own_pods
 from plimsoll.collect.slips import workload_faults
 from plimsoll.model.objects import Cluster, Controller, Object
@@ -15,7 +16,7 @@ _MOST_SLIPS = 10
 
 def parse_cluster(files: Iterable[File], default_namespace: str) -> tuple[Cluster, list[str]]:
     objects: list[Object] = []
-    custom: list[Controller] = []
+    custom: list[Object] = []
     warnings: list[str] = []
     seen: dict[Ref, tuple[str, Object]] = {}
     replaced, slips = [], []
@@ -31,18 +32,23 @@ def parse_cluster(files: Iterable[File], default_namespace: str) -> tuple[Cluste
                 faults = workload_faults(item, plain_document(name, raw), is_built_in=True)
                 slips += [f"{name}: {head.kind} {ref}: {path} {fault}" for path, fault in islice(faults, 1)]
         elif may_own_pods(head.api_version, head.kind) and head.metadata and head.metadata.name:
-            owner = decode_item(name, head, raw, default_namespace)
-            custom += [owner] if isinstance(owner, Controller) else []
+            custom.append(decode_item(name, head, raw, default_namespace))
     warnings += slips[:_MOST_SLIPS]
     if replaced:
         warnings.append(f"objects are given twice and differ, so the last stands: {abridged(replaced)}")
-    return assemble([*objects, *_relevant(custom, objects)], has_every_pod=True), warnings
+    owners = _relevant([each for each in custom if isinstance(each, Controller)], objects)
+    cluster, unreadable = with_keda_autoscalers(assemble([*objects, *owners], has_every_pod=True), custom)
+    return cluster, warnings + unreadable
 
 
 def _relevant(custom: list[Controller], objects: list[Object]) -> list[Controller]:
-    """Those that have a pod template or own something that we read. The rest stay out of snapshots."""
-    unused = {ref_of(owner): owner for owner in custom if owner.template is None}
-    kept = [owner for owner in custom if owner.template]
+    """Those that have or name a pod template, or own what we read. The rest stay out of snapshots."""
+    kept, unused = [], {}
+    for each in custom:
+        if each.template or each.referenced_deployment:
+            kept.append(each)
+        else:
+            unused[ref_of(each)] = each
     waiting = [*objects, *kept]
     while waiting:
         metadata = waiting.pop().metadata

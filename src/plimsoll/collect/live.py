@@ -10,6 +10,7 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from plimsoll.collect import keda
 from plimsoll.collect.objects import (
     ADMISSION_KINDS,
     CLUSTER_WIDE,
@@ -74,11 +75,15 @@ class LiveReader:
         if not self._read_any and self._refusal:
             raise PlimsollError(f"may not list any workloads: {self._refusal}")
         objects += await self._custom_owners(objects)
+        # KEDA deletes the HPA of a ScaledObject that is paused.
+        objects += await self._list_custom(keda.API_VERSION, keda.KIND, consequence_of("scaledobjects"))
         # Objects that were listed cluster-wide may be in namespaces where the other kinds were never tried.
         untried = {item.metadata.namespace for item in objects} - {"", *self._namespaces}
         self._unlisted.update(product(self._listed_by_namespace, untried))
         cluster = assemble(objects, has_every_pod=with_policies and self._has_every_pod)
-        return replace(cluster, unlisted=tuple(sorted(self._unlisted))), self._warnings()
+        cluster = replace(cluster, unlisted=tuple(sorted(self._unlisted)))
+        cluster, unreadable = keda.with_keda_autoscalers(cluster, objects)
+        return cluster, self._warnings() + unreadable
 
     async def _list(self, resource: ApiResource) -> list[Object]:
         if not resource.namespaced or self._namespace:
@@ -137,14 +142,16 @@ class LiveReader:
             objects = []
             for (api_version, kind), names in sorted(wanted.items()):
                 if (api_version, kind) not in listed:
-                    listed[api_version, kind] = await self._list_custom(api_version, kind)
+                    listed[api_version, kind] = await self._list_custom(
+                        api_version, kind, "they are taken for topmost owners"
+                    )
                 candidates = listed[api_version, kind]
                 objects += [item for item in candidates if _name(item) in names]
                 listed[api_version, kind] = [item for item in candidates if _name(item) not in names]
             owners += objects
         return owners
 
-    async def _list_custom(self, api_version: str, kind: str) -> list[Object]:
+    async def _list_custom(self, api_version: str, kind: str, consequence: str) -> list[Object]:
         try:
             resource = await self._api.find_resource(api_version, kind)
             # An owner without a namespace has nothing above it that a scan of namespaces could name.
@@ -153,9 +160,7 @@ class LiveReader:
             return []
         except PlimsollError as error:
             self._unlisted.add((kind, self._namespace or ""))
-            self._failures[kind] = (
-                f"cannot read {kind} objects, so they are taken for topmost owners: {error}"
-            )
+            self._failures[kind] = f"cannot read {kind} objects, so {consequence}: {error}"
             return []
 
     def _warnings(self) -> list[str]:

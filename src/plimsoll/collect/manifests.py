@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from plimsoll.capacity.components import Component
 from plimsoll.collect.items import decode_item, every_item, open_files, plain_document
+from plimsoll.collect.keda import ScaledObject
 from plimsoll.collect.objects import POLICY_KINDS, is_built_in, may_own_pods
 from plimsoll.collect.slips import Fault, misspellings, quota_faults, where_the_pod_is, workload_faults
 from plimsoll.errors import PlimsollError
@@ -41,6 +42,8 @@ def read_manifests(paths: Sequence[Path]) -> Manifests:
             f"{file}: {head.kind} {item.metadata.name}",
             where_the_pod_is(document, isinstance(item, Pod)),
         )
+        if isinstance(item, ScaledObject):
+            item = item.autoscaler() or item
         if isinstance(item, Autoscaler):
             target = item.spec.scale_target_ref
             least_replicas[Ref(item.metadata.namespace, target.kind, target.name)] = item.spec.min_replicas

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 from msgspec.structs import astuple, replace
 
+from plimsoll.collect.keda import ScaledObject, is_scaled_object
+from plimsoll.documents import without_nulls
 from plimsoll.model.objects import (
     Autoscaler,
     Cluster,
@@ -24,6 +26,8 @@ from plimsoll.model.objects import (
     RuntimeClass,
     decode_quantity,
 )
+
+Shape = TypeVar("Shape", bound=Object)
 
 
 class Kind(NamedTuple):
@@ -101,9 +105,20 @@ def decode_object(api_version: str, kind: str, raw: msgspec.Raw | bytes) -> Obje
         if isinstance(item, Controller):
             return replace(item, kind=kind, api_version="")
         return replace(item, kind=kind) if isinstance(item, Extension) else item
-    with suppress(msgspec.ValidationError):
-        return replace(_DECODERS[Controller].decode(raw), kind=kind, api_version=api_version)
+    if is_scaled_object(api_version, kind):
+        return _leniently(ScaledObject, raw) or ScaledObject(_DECODERS[Object].decode(raw).metadata)
+    if owner := _leniently(Controller, raw):
+        return replace(owner, kind=kind, api_version=api_version)
     return Controller(_DECODERS[Object].decode(raw).metadata, kind)
+
+
+def _leniently(shape: type[Shape], raw: msgspec.Raw | bytes) -> Shape | None:
+    """Return None if a custom resource has another shape. Go's tools write null for what is empty."""
+    with suppress(msgspec.ValidationError):
+        return msgspec.json.decode(raw, type=shape, dec_hook=decode_quantity)
+    with suppress(msgspec.ValidationError):
+        return msgspec.convert(without_nulls(msgspec.json.decode(raw)), shape, dec_hook=decode_quantity)
+    return None
 
 
 def objects_of(cluster: Cluster) -> Iterator[tuple[str, Object]]:

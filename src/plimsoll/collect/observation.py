@@ -6,8 +6,9 @@ from functools import cached_property
 
 from msgspec import structs
 
-from plimsoll.collect.attribution import workloads_from_file_history
+from plimsoll.collect.file_history import workloads_from_file_history
 from plimsoll.model.objects import Cluster, Pod, ResourceQuota
+from plimsoll.model.owners import Ref, ref_of
 from plimsoll.model.pods import held_requests
 from plimsoll.model.quantity import Quantity
 from plimsoll.model.resource_quota import charge_of, total
@@ -21,9 +22,13 @@ class Observation:
     cluster: Cluster | None  # None for a usage file by itself
     history: History
     warnings: tuple[str, ...] = ()
+    # Set by narrowing. Found again among fewer objects, a workload might get another name.
+    chosen: list[Workload] | None = None
 
     @cached_property
     def workloads(self) -> list[Workload]:
+        if self.chosen is not None:
+            return self.chosen
         return (
             workloads_from_file_history(self.history)
             if self.cluster is None
@@ -40,7 +45,24 @@ class Observation:
         if len(chosen) == len(self.workloads):
             return self
         cluster = self.cluster and _cluster_of(chosen, self.cluster)
-        return replace(self, cluster=cluster, history=self.history.only(workload.ref for workload in chosen))
+        history = self.history.only(workload.ref for workload in chosen)
+        return replace(self, cluster=cluster, history=history, chosen=chosen)
+
+    def standalone(self) -> "Observation":
+        """Return it with history under the names that its own objects give, as a snapshot's reader needs."""
+        if self.chosen is None or self.cluster is None:
+            return self
+        found = {member: each.ref for each in find_workloads(self.cluster) for member in _members(each)}
+        renamed = {each.ref: found.get(_members(each)[0], each.ref) for each in self.chosen}
+        containers = {
+            key._replace(workload=renamed[key.workload]): usage
+            for key, usage in self.history.containers.items()
+        }
+        return replace(self, history=replace(self.history, containers=containers), chosen=None)
+
+
+def _members(workload: Workload) -> list[Ref]:
+    return [*map(ref_of, workload.controllers), *map(ref_of, workload.pods)]
 
 
 def _cluster_of(chosen: Sequence[Workload], whole: Cluster) -> Cluster:

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from plimsoll.collect.attribution import add_kills_from_status, match_file_history
+from plimsoll.collect.attribution import add_kills_from_status
+from plimsoll.collect.file_history import match_file_history
 from plimsoll.collect.files import parse_cluster
 from plimsoll.collect.observation import Observation
 from plimsoll.collect.snapshot import demo_snapshot, snapshot_or_files

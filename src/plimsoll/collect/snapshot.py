@@ -53,7 +53,7 @@ def check_destination(path: Path) -> None:
 
 
 def write_snapshot(path: Path, observation: Observation) -> None:
-    history = observation.history
+    history = observation.standalone().history
     containers = [
         _Container(
             *key.workload, key.container, {r: [*each.usage[r]] for r in Resource}, each.kills, each.requests

@@ -11,6 +11,7 @@ _STAYS = "a plan frees no node that they might hold"
 _CONSEQUENCES = {
     "pods": "OOM kills and injected containers may be missed",
     "horizontalpodautoscalers": "workloads that an HPA could scale keep their requests",
+    "scaledobjects": "a paused ScaledObject, which has no HPA, is missed",
     "limitranges": _NOT_CHECKED,
     "resourcequotas": _NOT_CHECKED,
     "poddisruptionbudgets": _STAYS,

@@ -57,6 +57,7 @@ class Metadata(Slim, frozen=True):
     creation_timestamp: Time | None = None
     deletion_timestamp: Time | None = None
     annotations: Marks = Marks()
+    generate_name: str = ""
 
     @property
     def created(self) -> float:
@@ -185,10 +186,16 @@ class JobTemplate(Slim, frozen=True):
     spec: JobSpec = JobSpec()
 
 
+class WorkloadRef(Slim, frozen=True):
+    kind: str = ""
+    name: str = ""
+
+
 class ControllerSpec(JobSpec, frozen=True):
     replicas: Count | None = None
     volume_claim_templates: tuple[Present, ...] = ()
     job_template: JobTemplate | None = None
+    workload_ref: WorkloadRef | None = None
 
 
 class ControllerStatus(Slim, frozen=True):
@@ -207,6 +214,14 @@ class Controller(Object, frozen=True):
     def template(self) -> PodTemplate | None:
         template = self.spec.job_template.spec.template if self.spec.job_template else self.spec.template
         return template if template and template.spec.containers else None
+
+    @property
+    def referenced_deployment(self) -> str | None:
+        """The name of the Deployment that an Argo Rollout takes its template from."""
+        target = self.spec.workload_ref
+        # OpenKruise's Rollout has a `workloadRef` too, but there the Deployment still runs the pods.
+        is_argo = self.kind == "Rollout" and self.api_version.startswith("argoproj.io/")
+        return target.name if is_argo and target and target.kind == "Deployment" else None
 
 
 class MetricTarget(Slim, frozen=True):

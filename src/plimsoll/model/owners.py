@@ -17,9 +17,9 @@ _LIKELY_OWNERS = {
     "Job": ("CronJob",),
 }
 # A template hash, a revision or a scheduled time, and not a word such as the "worker" of "api-worker".
-_GENERATED_SUFFIX = re.compile(r"[0-9]+|(?=.*[0-9])[0-9a-z]{5,10}|[b-df-hj-np-tv-xz]{5,10}")
-_RANDOM_SUFFIX_LENGTH = 5
-_LONGEST_GENERATED_NAME = 63
+GENERATED_SUFFIX = re.compile(r"[0-9]+|(?=.*[0-9])[0-9a-z]{5,10}|[b-df-hj-np-tv-xz]{5,10}")
+RANDOM_SUFFIX_LENGTH = 5
+LONGEST_GENERATED_NAME = 63
 
 
 class Ref(NamedTuple):
@@ -50,6 +50,9 @@ class Ownership:
             if child.kind in _ROLES and roles[owner] > 1:
                 self._owners[child] = None
 
+        self._rollouts = _rollouts_by_member(cluster.controllers)
+        self._owners |= self._rollouts
+
         self._kinds_by_name: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
         for ref in filter(None, [*self._owners, *self._owners.values()]):
             if ref.kind != "Pod":
@@ -65,12 +68,18 @@ class Ownership:
     def top(self, ref: Ref) -> Ref:
         return self.chain(ref)[-1]
 
+    def knows_owner_of(self, ref: Ref) -> bool:
+        """Return whether an object or a record names the owner, which is then no guess."""
+        return self._owners.get(ref, self._recorded.get(ref)) is not None
+
     def _owner(self, ref: Ref) -> Ref | None:
         if ref in self._owners:
             return self._owners[ref]
         if ref in self._recorded:
             return self._recorded[ref]
         guesses = self._guess_pod_owners(ref) if ref.kind == "Pod" else self._guess_owners(ref)
+        # A Rollout and the Deployment that it refers to often share their name.
+        guesses = {self._rollouts.get(guess, guess) for guess in guesses}
         return guesses.pop() if len(guesses) == 1 else None
 
     def _named(self, namespace: str, name: str) -> set[Ref]:
@@ -78,7 +87,7 @@ class Ownership:
 
     def _guess_owners(self, ref: Ref) -> set[Ref]:
         base, _, suffix = ref.name.rpartition("-")
-        kinds = _LIKELY_OWNERS.get(ref.kind, ()) if _GENERATED_SUFFIX.fullmatch(suffix) else ()
+        kinds = _LIKELY_OWNERS.get(ref.kind, ()) if GENERATED_SUFFIX.fullmatch(suffix) else ()
         return {owner for owner in self._named(ref.namespace, base) if owner.kind in kinds}
 
     def _guess_pod_owners(self, pod: Ref) -> set[Ref]:
@@ -86,7 +95,7 @@ class Ownership:
         named = {owner for owner in self._named(pod.namespace, base) if owner.kind not in _NEVER_NAME_PODS}
         if suffix.isdigit() and (sets := {owner for owner in named if owner.kind == "StatefulSet"}):
             return sets
-        if len(suffix) == _RANDOM_SUFFIX_LENGTH:
+        if len(suffix) == RANDOM_SUFFIX_LENGTH:
             if direct := {owner for owner in named if owner.kind != "StatefulSet"}:
                 return direct
             without_index = Ref(pod.namespace, "Job", re.sub(r"-[0-9]+$", "", base))
@@ -94,11 +103,11 @@ class Ownership:
             guesses = {owner for ref in between for owner in self._guess_owners(ref)}
             if guesses := guesses or {without_index} & self._named(pod.namespace, without_index.name):
                 return guesses
-        return self._guess_from_cut_name(pod) if len(pod.name) == _LONGEST_GENERATED_NAME else set()
+        return self._guess_from_cut_name(pod) if len(pod.name) == LONGEST_GENERATED_NAME else set()
 
     def _guess_from_cut_name(self, pod: Ref) -> set[Ref]:
         """The API server cuts a long prefix short to make room for the random suffix."""
-        prefix = pod.name[:-_RANDOM_SUFFIX_LENGTH]
+        prefix = pod.name[:-RANDOM_SUFFIX_LENGTH]
         base, _, cut_suffix = prefix.rpartition("-")
         return {
             self.top(owner)
@@ -116,6 +125,19 @@ def declared_owner(metadata: Metadata) -> Ref | None:
 def owner_ref(namespace: str, kind: str, name: str) -> Ref | None:
     """A static pod names its node as owner, but is a workload by itself."""
     return None if kind == "Node" else Ref(namespace, kind, name)
+
+
+def _rollouts_by_member(controllers: tuple[Controller, ...]) -> dict[Ref, Ref]:
+    """Put a Deployment under the Rollout that uses its template, with any other Rollout that does."""
+    deployments = {ref_of(each) for each in controllers if each.kind == "Deployment" and each.template}
+    rollouts: dict[Ref, Ref] = {}
+    for rollout in sorted((each for each in controllers if each.referenced_deployment), key=ref_of):
+        deployment = Ref(rollout.metadata.namespace, "Deployment", rollout.referenced_deployment or "")
+        if deployment in rollouts:
+            rollouts[ref_of(rollout)] = rollouts[deployment]
+        elif deployment in deployments:
+            rollouts[deployment] = ref_of(rollout)
+    return rollouts
 
 
 def _owners_named_by_labels(pods: tuple[Pod, ...]) -> Iterator[tuple[Ref, Ref | None]]:

@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from plimsoll.model.generated import pool_generated
 from plimsoll.model.objects import (
     Autoscaler,
     Cluster,
@@ -18,7 +20,7 @@ from plimsoll.model.objects import (
 )
 from plimsoll.model.owners import Ownership, Ref, ref_of
 
-_REPLICATED = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
+_REPLICATED = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", "Rollout")
 _NEVER_AUTOSCALED = ("DaemonSet", "Job", "CronJob", "Pod")
 
 
@@ -33,6 +35,8 @@ class Workload:
     autoscalers: tuple[Autoscaler, ...] = ()
     # An HPA could scale it, and its namespace's HPAs could not be listed.
     may_have_unlisted_hpa: bool = False
+    # Set if it stands for the ownerless Jobs or pods that share this prefix.
+    generate_name: str = ""
 
     @property
     def has_manifest(self) -> bool:
@@ -45,42 +49,64 @@ class Workload:
 
 
 def find_workloads(cluster: Cluster) -> list[Workload]:
-    """One workload for each topmost owner, sorted by namespace, kind and name."""
-    ownership = Ownership(cluster)
+    """One workload for each topmost owner or `generateName`, sorted by namespace, kind and name."""
+    ownership, pooled = Ownership(cluster), pool_generated(cluster)
+
+    def workload_of(ref: Ref) -> Ref:
+        top = ownership.top(ref)
+        return pooled.get(top, top)
+
     pods: dict[Ref, list[Pod]] = defaultdict(list)
     controllers: dict[Ref, list[Controller]] = defaultdict(list)
     autoscalers: dict[Ref, list[Autoscaler]] = defaultdict(list)
-    for pod in sorted(cluster.pods, key=lambda each: each.metadata.seniority):
-        pods[ownership.top(ref_of(pod))].append(pod)
-    for controller in sorted(cluster.controllers, key=lambda each: each.metadata.seniority):
-        controllers[ownership.top(ref_of(controller))].append(controller)
+    # The object that describes each workload. Of generated ones, that is the newest.
+    heads: dict[Ref, Pod | Controller] = {}
+    items: list[Pod | Controller] = [*cluster.pods, *cluster.controllers]
+    for item in sorted(items, key=lambda each: each.metadata.seniority):
+        own = ref_of(item)
+        ref = workload_of(own)
+        if isinstance(item, Pod):
+            pods[ref].append(item)
+        else:
+            controllers[ref].append(item)
+        if pooled.get(own, own) == ref:
+            heads[ref] = item
     for autoscaler in cluster.autoscalers:
         target = autoscaler.spec.scale_target_ref
-        autoscalers[ownership.top(Ref(autoscaler.metadata.namespace, target.kind, target.name))].append(
-            autoscaler
-        )
+        ref = workload_of(Ref(autoscaler.metadata.namespace, target.kind, target.name))
+        autoscalers[ref].append(autoscaler)
     found = (
-        _workload(ref, pods[ref], controllers[ref], autoscalers[ref], cluster)
+        _workload(ref, heads.get(ref), _Members(pods[ref], controllers[ref], autoscalers[ref]), cluster)
         for ref in sorted({*pods, *controllers})
     )
     return [workload for workload in found if workload]
 
 
+class _Members(NamedTuple):
+    pods: list[Pod]
+    controllers: list[Controller]
+    autoscalers: list[Autoscaler]
+
+
 def _workload(
-    ref: Ref, pods: list[Pod], controllers: list[Controller], autoscalers: list[Autoscaler], cluster: Cluster
+    ref: Ref, head: Pod | Controller | None, members: _Members, cluster: Cluster
 ) -> Workload | None:
+    pods, controllers, autoscalers = members
     active = [pod for pod in pods if pod.active]
-    itself = next((controller for controller in controllers if ref_of(controller) == ref), None)
+    itself = head if isinstance(head, Controller) else None
     # Under a custom owner, a single Deployment or the like states the pods in full.
     stating = [c for c in controllers if c.template and c.kind in ("Deployment", "StatefulSet", "DaemonSet")]
     lead = stating[-1] if stating else itself
     template = (lead and lead.template) or _inferred_template(active or pods, controllers)
     if template is None:
         return None
+    # The replicas of a Deployment that lends a Rollout its template are the Rollout's to set.
+    scaled = [c for c in controllers if c.referenced_deployment] or ([lead] if lead else [])
     can_be_autoscaled = (lead or ref).kind not in _NEVER_AUTOSCALED
+    is_generated = head and not head.metadata.controller and ref.kind in ("Job", "Pod")
     return Workload(
         ref=ref,
-        replicas=_replicas(lead, len(active), autoscalers),
+        replicas=_replicas(scaled, len(active), autoscalers),
         spec=_as_admitted(template.spec, active or pods),
         labels=template.metadata.labels | (itself.metadata.labels if itself else {}),
         pods=tuple(pods),
@@ -88,6 +114,7 @@ def _workload(
         autoscalers=tuple(autoscalers),
         may_have_unlisted_hpa=can_be_autoscaled
         and cluster.is_unlisted("HorizontalPodAutoscaler", ref.namespace),
+        generate_name=head.metadata.generate_name if head and is_generated else "",
     )
 
 
@@ -97,13 +124,16 @@ def _inferred_template(pods: Sequence[Pod], controllers: Sequence[Controller]) -
     return next((controller.template for controller in reversed(controllers) if controller.template), None)
 
 
-def _replicas(controller: Controller | None, active_pods: int, autoscalers: Sequence[Autoscaler]) -> int:
-    if controller is None:
+def _replicas(scaled: Sequence[Controller], active_pods: int, autoscalers: Sequence[Autoscaler]) -> int:
+    if not scaled:
         return active_pods
-    for stated in controller.spec.replicas, controller.status.desired_number_scheduled:
-        if stated is not None:
-            return stated
-    least = max((each.spec.min_replicas for each in autoscalers), default=int(controller.kind in _REPLICATED))
+    stated = [
+        each.status.desired_number_scheduled if each.spec.replicas is None else each.spec.replicas
+        for each in scaled
+    ]
+    if None not in stated:
+        return sum(filter(None, stated))
+    least = max((each.spec.min_replicas for each in autoscalers), default=int(scaled[0].kind in _REPLICATED))
     return active_pods or least
 
 
