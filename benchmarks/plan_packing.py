@@ -13,7 +13,8 @@ from plimsoll.collect.objects import assemble, decode_object
 from plimsoll.collect.snapshot import parse_snapshot
 from plimsoll.model.pods import held_requests
 from plimsoll.model.units import Resource
-from plimsoll.plan.planner import Headroom, make_plan
+from plimsoll.plan.arrangement import Headroom
+from plimsoll.plan.planner import make_plan
 from plimsoll.plan.repack.packing import first_fit_decreasing, repack
 from plimsoll.plan.repack.problem import Problem, Site
 from plimsoll.plan.repack.worth import worth_of

@@ -17,7 +17,8 @@ from plimsoll.collect.observation import Observation
 from plimsoll.model.units import DAY, HOUR, Resource
 from plimsoll.model.usage import ContainerHistory, ContainerId, History, Series
 from plimsoll.model.workloads import find_workloads
-from plimsoll.plan.planner import Headroom, make_plan
+from plimsoll.plan.arrangement import Headroom
+from plimsoll.plan.planner import make_plan
 from plimsoll.report.html.page import render_plan
 from plimsoll.report.plan.outcome import Outcome
 from plimsoll.report.scan.result import Scan

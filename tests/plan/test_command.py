@@ -6,7 +6,7 @@ import pytest
 
 from tests.lab import crane, manifests
 from tests.lab.scenes import ZONE
-from tests.plan.towns import app, node
+from tests.plan.towns import app, node, volume
 
 AUTOSCALER = "cluster-autoscaler.kubernetes.io"
 NODES = [node(name) for name in "abc"]
@@ -92,12 +92,6 @@ def test_a_workload_outside_the_scope_keeps_its_size_and_its_room(plan):
 def budget(**spec):
     spec = spec | {"selector": {"matchLabels": {"app": "x"}}}
     return manifests.resource("PodDisruptionBudget", "x", "shop", api_version="policy/v1", spec=spec)
-
-
-def volume(key, *values):
-    terms = {"nodeSelectorTerms": [{"matchExpressions": [{"key": key, "operator": "In", "values": values}]}]}
-    spec = {"claimRef": {"namespace": "shop", "name": "data"}, "nodeAffinity": {"required": terms}}
-    return manifests.resource("PersistentVolume", "disk", api_version="v1", spec=spec)
 
 
 SCRATCH = app("x", "c", volumes=[{"name": "tmp", "emptyDir": {}}])

@@ -27,6 +27,17 @@ def test_every_pod_keeps_a_place_that_its_rules_allow(plan, seed):
     assert seed % 3 == 2 or len(nodes) >= made["nodes"]["lowerBound"]
 
 
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PLANNED_TOWNS", "30"))))
+def test_the_rules_hold_both_before_and_after_the_extra_pods_come(plan, seed):
+    town = Town(seed, scales=True)
+    made = plan(town.objects, town.usage, headroom=["none", "node", "15%"][seed % 3])
+    (nodes, pods), extra = town.as_planned(made), town.extra_pods(made)
+    assert judge.faults(pods, nodes) == []
+    assert judge.faults([*pods, *extra], nodes) == []
+    assert made["unplaced"] == []
+    assert len(extra) == sum(each["pods"] - each["podsNow"] - each["unplaced"] for each in made["peaks"])
+
+
 def test_the_judge_sees_each_kind_of_fault():
     found = set()
     for town in map(Town, range(12)):
@@ -43,26 +54,30 @@ def test_the_real_scheduler_accepts_each_pod_on_its_planned_node(plan, started, 
     api, path = started(ApiServer(tmp_path_factory.mktemp("planned"))), "/api/v1/namespaces/shop/pods"
     api.start_scheduler()
     api.create(manifests.resource("Namespace", "shop"))
-    freed = 0
-    for town in map(Town, range(100, 108)):
-        made = plan(town.objects, town.usage)
-        nodes, pods = town.as_planned(made)
-        freed += len(made["nodes"]["freed"])
-        for node in nodes:
-            api.add_node(node)
+
+    def bound():
+        return {judge.name_of(each): each["spec"].get("nodeName") for each in api.call("GET", path)["items"]}
+
+    def schedule(pods):
         for pod in pods:
             only = {"key": "metadata.name", "operator": "In", "values": [pod["spec"].pop("nodeName")]}
             pinned = {"nodeAffinity": {judge.REQUIRED: {"nodeSelectorTerms": [{"matchFields": [only]}]}}}
             pod["spec"]["affinity"] = pod["spec"].get("affinity", {}) | pinned
             api.call("POST", path, pod)
-
-        def bound():
-            return {
-                judge.name_of(each): each["spec"].get("nodeName") for each in api.call("GET", path)["items"]
-            }
-
         eventually(lambda: all(bound().values()))
+
+    freed = extra = 0
+    for town in (Town(seed, scales=seed >= 108) for seed in range(100, 111)):
+        made = plan(town.objects, town.usage)
+        nodes, pods = town.as_planned(made)
+        freed += len(made["nodes"]["freed"])
+        for node in nodes:
+            api.add_node(node)
+        schedule(pods)
         assert bound() == {each["pod"]: each["node"] for each in made["placements"]}
+        schedule(town.extra_pods(made))
+        extra += len(bound()) - len(pods)
         api.call("DELETE", path, {"gracePeriodSeconds": 0})
         api.call("DELETE", "/api/v1/nodes")
     assert freed
+    assert extra

@@ -2,6 +2,7 @@
 
 import json
 import random
+from typing import NamedTuple
 
 from tests.lab import manifests
 from tests.lab.scenes import GPU, HOST, ZONE
@@ -26,23 +27,50 @@ def app(name, homes, cpu="1", memory="1Gi", kind="Deployment", namespace="shop",
     return [owner, *pods]
 
 
+def volume(key, *values, claim="data"):
+    terms = {"nodeSelectorTerms": [{"matchExpressions": [{"key": key, "operator": "In", "values": values}]}]}
+    spec = {"claimRef": {"namespace": "shop", "name": claim}, "nodeAffinity": {"required": terms}}
+    return manifests.resource("PersistentVolume", claim, api_version="v1", spec=spec)
+
+
+class PodUsage(NamedTuple):
+    """A pod's cores and GiB, as numbers or as functions of the hour, in the hours that it ran."""
+
+    cores: object
+    gibibytes: object
+    pod: str = ""
+    hours: object = range(HOURS)
+
+
+def daily(name, always, most, hours=range(8, 20), cores=0.5, gibibytes=0.5):
+    """Return the usage of `always` pods, and of new ones that make up `most` in these hours of each day."""
+    steady = [PodUsage(cores, gibibytes, f"{name}-{n}") for n in range(always)]
+    return steady + [
+        PodUsage(cores, gibibytes, f"{name}-d{day}x{n}", [day * 24 + hour for hour in hours])
+        for day in range(HOURS // 24)
+        for n in range(always, most)
+    ]
+
+
 def source_flags(folder, objects, usage=None):
-    """`usage` has cores and GiB for each workload, as numbers or as functions of the hour."""
+    """`usage` has for each workload a list of `PodUsage`, or cores and GiB for rows that name no pod."""
     (folder / "cluster.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
     if not usage:
         return "--from", folder / "cluster.json"
-    rows = ["workload,timestamp,cpu,memory"]
-    for name, amounts in usage.items():
-        for step in range(2 * HOURS):
-            cores, size = (each(step // 2) if callable(each) else each for each in amounts)
-            rows.append(f"{name},{START + step * 1800},{cores},{round(size * 2**30)}")
+    rows = ["workload,pod,timestamp,cpu,memory"]
+    for name, pods in usage.items():
+        for *amounts, pod, hours in pods if isinstance(pods, list) else [PodUsage(*pods)]:
+            for step in (2 * hour + half for hour in hours for half in (0, 1)):
+                cores, size = (each(step // 2) if callable(each) else each for each in amounts)
+                rows.append(f"{name},{pod},{START + step * 1800},{cores},{round(size * 2**30)}")
     (folder / "usage.csv").write_text("\n".join(rows))
     return "--from", folder / "cluster.json", "--usage", folder / "usage.csv"
 
 
 class Town:
-    def __init__(self, seed):
-        self._random = random.Random(seed)
+    def __init__(self, seed, *, scales=False):
+        """If it `scales`, workloads have more pods for an hour of each day than they have now."""
+        self._random, self._scales, self._templates = random.Random(seed), scales, {}
         self.nodes = [self._node(f"t{seed}-{n}") for n in range(self._random.randint(5, 12))]
         self.owners, self.pods, self.usage = [], [], {}
         everywhere = [judge.name_of(each) for each in self.nodes]
@@ -91,6 +119,7 @@ class Town:
         millicores, mebibytes = pick([250, 500, 1000, 2500]), pick([256, 1024, 4096])
         homes = [""] * self._random.randint(1, 6)
         owner, *pods = app(name, homes, f"{millicores}m", f"{mebibytes}Mi", **self._rules(name))
+        self._templates[name] = pods[0]
         for pod in pods:
             for each in self._random.sample(self.nodes, len(self.nodes)):
                 pod["spec"]["nodeName"] = judge.name_of(each)
@@ -101,17 +130,34 @@ class Town:
         self.owners.append(owner)
         if self._random.random() < 0.8:
             self.usage[name] = millicores / 1000 * pick([0.1, 0.4, 1.3]), mebibytes / 1024 * pick([0.2, 0.7])
+        if self._scales and name in self.usage:
+            always, (cores, gibibytes) = owner["spec"]["replicas"], self.usage[name]
+            self.usage[name] = daily(name, always, always + pick([1, 2, 4]), [12], cores, gibibytes)
 
     def as_planned(self, plan):
         """The nodes that stay, and the pods at their new places and sizes."""
-        pods = {judge.name_of(each): json.loads(json.dumps(each)) for each in self.pods}
-        for each in plan["placements"]:
-            spec = pods[each["pod"]]["spec"]
-            sizes = {"cpu": f"{round(each['cpu'] * 1000)}m", "memory": str(each["memory"])}
-            spec["nodeName"] = each["node"]
-            spec["containers"][0]["resources"]["requests"] |= sizes
+        pods = {judge.name_of(each): each for each in self.pods}
         nodes = [each for each in self.nodes if judge.name_of(each) not in plan["nodes"]["freed"]]
-        return nodes, [pods[each["pod"]] for each in plan["placements"]]
+        return nodes, [
+            _placed(pods[each["pod"]], each["pod"], each["node"], each) for each in plan["placements"]
+        ]
+
+    def extra_pods(self, plan):
+        """Return the pods that the plan keeps room for, at their places and sizes."""
+        return [
+            _placed(self._templates[peak["name"]], f"{peak['name']}-{home}-{n}", home, peak["requests"])
+            for peak in plan["peaks"]
+            for home, count in peak["room"].items()
+            for n in range(count)
+        ]
+
+
+def _placed(pod, name, home, requests):
+    pod = json.loads(json.dumps(pod))
+    sizes = {"cpu": f"{round(requests['cpu'] * 1000)}m", "memory": str(requests["memory"])}
+    pod["metadata"]["name"], pod["spec"]["nodeName"] = name, home
+    pod["spec"]["containers"][0]["resources"]["requests"] |= sizes
+    return pod
 
 
 _GPUS = {"key": "gpus", "operator": "Exists"}

@@ -37,7 +37,8 @@ def plan(
 
     It reads every namespace. -n and -l choose the workloads that are resized.
     """
-    from plimsoll.plan.planner import Headroom, make_plan
+    from plimsoll.plan.arrangement import Headroom
+    from plimsoll.plan.planner import make_plan
     from plimsoll.plan.resizing import totals_after
     from plimsoll.report.formats import serialised
     from plimsoll.report.plan.document import plan_document, render_csv

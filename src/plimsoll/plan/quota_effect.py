@@ -21,12 +21,16 @@ class QuotaEffect(NamedTuple):
     after: int
     # What the pods of the namespace of the group's name will request.
     requested: int
+    requested_at_peak: int
 
 
 def quota_effects(
-    cluster: Cluster, freed: Collection[str], requested: Mapping[tuple[str, str], int]
+    cluster: Cluster,
+    freed: Collection[str],
+    requested: Mapping[tuple[str, str], int],
+    requested_at_peak: Mapping[tuple[str, str], int],
 ) -> Iterator[QuotaEffect]:
-    """`requested` is by namespace and resource."""
+    """Yield the effect on each quota of a NodeQuotaConfig. Requests are by namespace and resource."""
     configs = [each for each in cluster.extensions if each.kind == "NodeQuotaConfig"]
     before, after = Estate(), Estate()
     for node in cluster.nodes if configs else ():
@@ -37,5 +41,6 @@ def quota_effects(
         for old, new in zip(review(config, before, 0).groups, review(config, after, 0).groups, strict=True):
             for key, provision in old.provisions.items():
                 left = new.provisions[key].capacity if key in new.provisions else 0
-                wanted = requested.get((old.spec.name, key.removeprefix("requests.")), 0)
-                yield QuotaEffect(old.label, key, provision.capacity, left, wanted)
+                which = old.spec.name, key.removeprefix("requests.")
+                wanted = requested.get(which, 0), requested_at_peak.get(which, 0)
+                yield QuotaEffect(old.label, key, provision.capacity, left, *wanted)

@@ -129,6 +129,11 @@ class Layout:
     def movable_on(self, node: int) -> list[int]:
         return sorted(pod for pod in self.on[node] if not self.site.is_fixed[pod])
 
+    def real_and_extra_on(self, node: int) -> tuple[list[int], list[int]]:
+        """Return the node's pods that exist today, and those that it keeps room for."""
+        pods, first_extra = self.on[node], len(self.site.real_pods)
+        return [pod for pod in pods if pod < first_extra], [pod for pod in pods if pod >= first_extra]
+
     @property
     def needs_closed_nodes_gone(self) -> bool:
         """A node that is only drained is still a domain to a spread."""

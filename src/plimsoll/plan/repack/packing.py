@@ -27,12 +27,27 @@ def repack(problem: Problem) -> tuple[Layout, Worth]:
             best = _better(best, _dealt(problem, worth, share), worth)
     if not _is_within(best, worth.least_nodes):
         best = _better(best, first_fit_decreasing(problem, worth), worth)
+    # A pod with no place has first claim on a node that was emptied.
+    for pod in in_order(best, worth, best.homeless):
+        _first_fit(best, worth, pod)
     bring_home(best)
     return best, worth
 
 
 def _is_within(layout: Layout, nodes: float) -> bool:
-    return not (layout.homeless or layout.overfull) and bool(layout.is_open.sum() <= nodes)
+    is_placed = layout.problem.fits_no_node[layout.homeless].all()
+    return bool(is_placed and not layout.overfull and layout.is_open.sum() <= nodes)
+
+
+def keep_for_unplaced(layout: Layout) -> list[int]:
+    """Keep and return every node that an extra pod with no place could use."""
+    wanted = np.zeros_like(layout.is_open)
+    for pod in layout.homeless:
+        if layout.site.is_extra[pod]:
+            wanted |= layout.problem.nodes_for(pod)
+    for node in np.flatnonzero(wanted & ~layout.is_open).tolist():
+        layout.open(node)
+    return list(np.flatnonzero(wanted).tolist())
 
 
 def _better(best: Layout, rival: Layout, worth: Worth) -> Layout:
@@ -224,7 +239,7 @@ def bring_home(layout: Layout) -> None:
     def kind(pod: int) -> tuple[object, ...]:
         return site.ways[pod], *needs[:, pod].tolist()
 
-    for pod in away:
+    for pod in [*away, *np.flatnonzero(site.is_extra & (layout.at != NOWHERE)).tolist()]:
         visitors[int(layout.at[pod]), kind(pod)].append(pod)
     for pod in away:
         home, here = int(site.homes[pod]), int(layout.at[pod])

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from plimsoll.model.objects import Cluster, DisruptionBudget, Node, Pod
-from plimsoll.model.scheduling import NodeSelector
+from plimsoll.model.scheduling import NodeSelector, Volume
 
 _CONTROL_PLANE = "node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"
 
@@ -22,6 +22,7 @@ class Keep(StrEnum):
     MARKED = "MarkedNotToEvict"
     CONTROL_PLANE = "ControlPlane"
     HEADROOM = "Headroom"
+    PEAK = "RoomForPeak"
     REPLAY = "WouldRunHot"
     NEEDED = "NoRoomElsewhere"
 
@@ -47,8 +48,14 @@ def is_daemon(pod: Pod) -> bool:
     return bool(pod.metadata.controller and pod.metadata.controller.kind == "DaemonSet")
 
 
+def is_inline_disk(volume: Volume) -> bool:
+    """Return whether the volume is a disk that the pod names itself, with no claim."""
+    return volume.needs_binding and not (volume.persistent_volume_claim or volume.ephemeral)
+
+
 class Pins:
     def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
         self._volumes = {
             (claim.namespace, claim.name): each.spec.node_affinity.required
             for each in cluster.volumes
@@ -96,6 +103,8 @@ class Pins:
             return Pin(Keep.BOUND, f"the template of {who} names its node")
         if budget := self._frozen.get((meta.namespace, meta.name)):
             return Pin(Keep.BUDGET, f"the PodDisruptionBudget {budget} allows no disruption of {who}")
+        if self._cluster.is_unlisted("PodDisruptionBudget", meta.namespace):
+            return Pin(Keep.BUDGET, f"PodDisruptionBudgets could not be listed, and one may protect {who}")
         why = next(self._storage(pod), None)
         return Pin(Keep.STORAGE, f"{who} {why}") if why else None
 
@@ -110,10 +119,12 @@ class Pins:
                 _says(marks.safe_to_evict, "true") or (each.name and each.name in expendable)
             ):
                 yield f"keeps the volume {each.name} on its node"
-            elif each.needs_binding and not (each.persistent_volume_claim or each.ephemeral):
+            elif is_inline_disk(each):
                 yield f"has the disk {each.name}, and where that can follow it is not known"
         for name in _claims(pod):
-            if (pod.metadata.namespace, name) not in self._volumes:
+            if self._cluster.is_unlisted("PersistentVolume"):
+                yield f"has the claim {name}, and PersistentVolumes could not be listed"
+            elif (pod.metadata.namespace, name) not in self._volumes:
                 yield f"has the claim {name}, and no PersistentVolume says where that can follow it"
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
@@ -31,14 +32,23 @@ class Ways(NamedTuple):
 
 
 class Site:
-    """What does not change when pods are resized."""
+    """What does not change when pods are resized.
 
-    def __init__(self, cluster: Cluster) -> None:
+    `extra_pods` do not exist yet and need room all the same. They come last in `pods`, and have no home.
+    Each of `pinning` is a pod that does not exist yet either, with why all nodes that it could use must stay.
+    """
+
+    def __init__(
+        self, cluster: Cluster, extra_pods: Sequence[Pod] = (), pinning: Sequence[tuple[Pod, Pin]] = ()
+    ) -> None:
         self.table = table = NodeTable(cluster.nodes)
-        self.pods = [
+        self.real_pods = [
             pod for pod in cluster.pods if pod.active and (_home(pod, table) != NOWHERE or _is_waiting(pod))
         ]
-        self.homes = np.array([_home(pod, table) for pod in self.pods], np.int64)
+        self.pods = [*self.real_pods, *extra_pods]
+        self.is_extra = np.arange(len(self.pods)) >= len(self.real_pods)
+        homes = [_home(pod, table) for pod in self.real_pods]
+        self.homes = np.array(homes + [NOWHERE] * len(extra_pods), np.int64)
         self.is_daemon = np.array([is_daemon(pod) for pod in self.pods], bool)
         pins, ties = (
             Pins(cluster),
@@ -46,10 +56,11 @@ class Site:
         )
         self._masks: dict[bytes, int] = {}
         self._reaches: list[Mask] = []
-        carried = [ties.carried_by(pod) for pod in self.pods]
+        flagged = list(zip(self.pods, self.is_extra.tolist(), strict=True))
+        carried = [ties.carried_by(pod, is_extra=is_extra) for pod, is_extra in flagged]
         self.ways = [
-            Ways(self._reach(pod, pins), own, ties.matching(pod))
-            for pod, own in zip(self.pods, carried, strict=True)
+            Ways(self._reach(pod, pins, is_extra=is_extra), own, ties.matching(pod, is_extra=is_extra))
+            for (pod, is_extra), own in zip(flagged, carried, strict=True)
         ]
         self.ties: list[Tie] = ties.all
         self.reaches = np.array(self._reaches, bool).reshape(len(self._reaches), len(table))
@@ -60,6 +71,7 @@ class Site:
         self.is_fixed = self.is_daemon.copy()
         # Those that would be scheduled again if their node were lost.
         self.returns = ~self.is_daemon
+        self.returns[self.is_extra] = [not pod.spec.node_name for pod in extra_pods]
         for index in np.flatnonzero(~self.is_daemon & (self.homes != NOWHERE)).tolist():
             pod = self.pods[index]
             if pin := pins.of(pod) or self._tied_by_volume(pod, pins):
@@ -68,18 +80,23 @@ class Site:
                 self.returns[index] = (
                     pin.reason not in (Keep.STATIC, Keep.BOUND) and pod.metadata.controller is not None
                 )
+        for pod, why in pinning:
+            for node in np.flatnonzero(self._reaches[self._reach(pod, pins, is_extra=True)]).tolist():
+                self.pinned.setdefault(node, why)
 
-    def _reach(self, pod: Pod, pins: Pins) -> int:
+    def _reach(self, pod: Pod, pins: Pins, *, is_extra: bool) -> int:
         spec, terms = pod.spec, pins.volume_terms(pod)
+        # An extra pod has a node only if its template names one.
+        node_name = spec.node_name if is_extra else ""
         parts = (
             ([], [], [], [])
             if is_daemon(pod)
-            else (spec.node_selector, spec.affinity.node_affinity, spec.tolerations, terms)
+            else (spec.node_selector, spec.affinity.node_affinity, spec.tolerations, terms, node_name)
         )
         if (name := msgspec.json.encode(parts)) not in self._masks:
             self._masks[name] = len(self._reaches)
             self._reaches.append(
-                eligible_nodes(self.table, replace(spec, node_name="")) & self._attachable(pod, pins)
+                eligible_nodes(self.table, replace(spec, node_name=node_name)) & self._attachable(pod, pins)
             )
         return self._masks[name]
 
@@ -112,6 +129,7 @@ class Problem:
     resources: list[str]
     needs: Counts  # by pod
     room: Counts  # by node
+    allocatable: Counts  # by node: the room, and the share that is kept free
 
     @classmethod
     def of(cls, site: Site, requests: Sequence[Units], kept_free: float = 0) -> "Problem":
@@ -126,5 +144,19 @@ class Problem:
         room = np.array(
             [[min(units(n, has[n]), _MOST_UNITS) if n in has else 0 for has in allocatable] for n in names]
         )
-        room[:2] -= np.ceil(room[:2] * kept_free).astype(np.int64)
-        return cls(site, names, np.ascontiguousarray(needs), room)
+        usable = room.copy()
+        usable[:2] -= np.ceil(room[:2] * kept_free).astype(np.int64)
+        return cls(site, names, np.ascontiguousarray(needs), usable, room)
+
+    def nodes_for(self, pod: int) -> Mask:
+        """Return the nodes that could take this pod if they were empty."""
+        is_large_enough = (self.allocatable >= self.needs[:, pod, None]).all(axis=0)
+        return np.asarray(self.site.reaches[self.site.ways[pod].reach] & is_large_enough)
+
+    @cached_property
+    def fits_no_node(self) -> Mask:
+        """By pod, whether it has no home and no node could take it, as when its pool is scaled to zero."""
+        mask = np.zeros(len(self.site.pods), bool)
+        for pod in np.flatnonzero(self.site.homes == NOWHERE).tolist():
+            mask[pod] = not self.nodes_for(pod).any()
+        return mask

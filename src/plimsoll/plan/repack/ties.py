@@ -59,7 +59,11 @@ class Tie:
 
 
 class Ties:
-    """Equal rules of many pods become one."""
+    """Equal rules of many pods become one.
+
+    Extra pods do not exist yet, so they cannot satisfy the affinity or even out the spread of today's pods.
+    They carry copies of such rules, which count every pod, and the originals count only today's pods.
+    """
 
     def __init__(self, table: NodeTable, namespaces: Mapping[str, Mapping[str, str]]) -> None:
         self._table, self._namespaces = table, namespaces
@@ -68,15 +72,21 @@ class Ties:
         # By a label that every matching pod has, or under None.
         self._matchers: dict[tuple[str, str] | None, list[tuple[int, Matcher]]] = defaultdict(list)
         self._ports: dict[HostPort, int] = {}
+        self._blind_to_extra_pods: set[int] = set()
 
-    def carried_by(self, pod: Pod) -> tuple[int, ...]:
-        return tuple(sorted({*self._of_ports(pod), *self._of_terms(pod), *self._of_spreads(pod)}))
+    def carried_by(self, pod: Pod, *, is_extra: bool) -> tuple[int, ...]:
+        numbers = {*self._of_ports(pod), *self._of_terms(pod, is_extra), *self._of_spreads(pod, is_extra)}
+        if not is_extra:
+            self._blind_to_extra_pods.update(n for n in numbers if self.all[n].bond is not Bond.APART)
+        return tuple(sorted(numbers))
 
-    def matching(self, pod: Pod) -> tuple[int, ...]:
+    def matching(self, pod: Pod, *, is_extra: bool) -> tuple[int, ...]:
         """Once `carried_by` has seen every pod."""
         namespace, labels = pod.metadata.namespace, pod.metadata.labels
         tried = (each for label in (None, *labels.items()) for each in self._matchers.get(label, ()))
         found = {number for number, matches in tried if matches(namespace, labels)}
+        if is_extra:
+            found = found - self._blind_to_extra_pods
         ports = host_ports(pod.spec) if self._ports else ()
         return tuple(
             sorted(found | {n for own in ports for port, n in self._ports.items() if own.clashes(port)})
@@ -89,7 +99,7 @@ class Ties:
                 self.all.append(Tie(Bond.APART, np.arange(len(self._table))))
             yield self._ports[port]
 
-    def _of_terms(self, pod: Pod) -> Iterator[int]:
+    def _of_terms(self, pod: Pod, is_extra: bool) -> Iterator[int]:
         affinity, namespace, labels = pod.spec.affinity, pod.metadata.namespace, pod.metadata.labels
         apart, together = affinity.pod_anti_affinity.required, affinity.pod_affinity.required
         # A partner has to match every term of affinity at once.
@@ -100,19 +110,21 @@ class Ties:
             selectors = [
                 narrowed(t.label_selector, labels, t.match_label_keys, t.mismatch_label_keys) for t in terms
             ]
-            name = msgspec.json.encode([bond.name, term.topology_key, namespace, terms, selectors])
+            is_copy = is_extra and bond is Bond.TOGETHER
+            name = msgspec.json.encode([bond.name, term.topology_key, namespace, terms, selectors, is_copy])
             if name not in self._numbers:
                 matchers = [matcher_of(each, namespace, labels, self._namespaces) for each in terms]
                 self._add(name, Tie(bond, self._table.label(term.topology_key).codes), selectors[0], matchers)
             yield self._numbers[name]
 
-    def _of_spreads(self, pod: Pod) -> Iterator[int]:
+    def _of_spreads(self, pod: Pod, is_extra: bool) -> Iterator[int]:
         spec, namespace, table = pod.spec, pod.metadata.namespace, self._table
         constraints = [c for c in spec.topology_spread_constraints if c.when_unsatisfiable == "DoNotSchedule"]
         for each in constraints:
             selector = narrowed(each.label_selector, pod.metadata.labels, each.match_label_keys, ())
             reach = constraints, spec.node_selector, spec.affinity.node_affinity, spec.tolerations
-            if (name := msgspec.json.encode([each, namespace, selector, *reach])) not in self._numbers:
+            name = msgspec.json.encode([each, namespace, selector, *reach, is_extra])
+            if name not in self._numbers:
                 counted = np.all([table.label(c.topology_key).codes >= 0 for c in constraints], axis=0)
                 counted &= table.selected(spec) if each.node_affinity_policy == "Honor" else True
                 counted &= table.tolerated(spec.tolerations) if each.node_taints_policy == "Honor" else True

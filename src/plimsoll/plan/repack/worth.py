@@ -27,7 +27,7 @@ def worth_of(problem: Problem) -> Worth:
     np.subtract.at(room.T, site.homes[site.is_daemon], problem.needs[:, site.is_daemon].T)
     is_bound = ~site.is_daemon & (site.homes != NOWHERE)
     np.add.at(load.T, site.homes[is_bound], problem.needs[:, is_bound].T)
-    demand = problem.needs[:, ~site.is_daemon].sum(axis=1, dtype=np.float64)
+    demand = problem.needs[:, ~site.is_daemon & ~problem.fits_no_node].sum(axis=1, dtype=np.float64)
     shares = room.clip(0) / np.maximum(demand, 1)[:, None]
     is_free = np.ones(nodes, bool)
     is_free[list(site.pinned)] = False

@@ -1,14 +1,16 @@
 """The Plan document, and its placements for CSV. Fields may be added, and never removed or renamed."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from plimsoll.model.owners import Ref
 from plimsoll.model.units import Resource
 from plimsoll.plan.money import instance_type
 from plimsoll.plan.repack.layout import Layout
 from plimsoll.plan.repack.problem import NOWHERE
 from plimsoll.plan.replay.incidents import Replay
 from plimsoll.report.formats import Document, as_csv, head, in_base, rounded
-from plimsoll.report.plan.outcome import Outcome
+from plimsoll.report.plan.outcome import Outcome, requested_by
 
 _COLUMNS = "namespace", "pod", "node", "from", "cpu", "memory"
 
@@ -30,15 +32,19 @@ def plan_document(outcome: Outcome) -> Document:
         "requested": {
             r: dict(zip(("before", "after"), pair, strict=True)) for r, pair in outcome.requested.items()
         },
+        "requestedAtPeak": requested_by(layout, layout.at != NOWHERE),
+        "peaks": list(_peaks(outcome)),
         "moves": layout.moves,
         "resized": [
             ref._asdict() | {"changes": [*map(str, each.changes)]}
             for ref, each in sorted(plan.resized.items())
         ],
         "heldBack": [ref._asdict() | why._asdict() for ref, why in sorted(plan.held.items())],
+        "byHand": _by_hand(outcome),
         "quotas": [
             {"group": each.group, "resource": each.key}
             | {name: getattr(each, name) / 1000 for name in ("before", "after", "requested")}
+            | {"requestedAtPeak": each.requested_at_peak / 1000}
             for each in plan.quotas
         ],
         "replay": plan.replays
@@ -53,9 +59,47 @@ def plan_document(outcome: Outcome) -> Document:
         "byNode": list(node_entries(outcome)),
         "unplaced": [
             {"namespace": site.pods[p].metadata.namespace, "pod": site.pods[p].metadata.name}
-            for p in layout.homeless
+            for p in plan.unplaced
         ],
         "placements": list(_placements(outcome)),
+    }
+
+
+def _peaks(outcome: Outcome) -> Iterator[Document]:
+    plan, layout = outcome.plan, outcome.plan.planned.layout
+    nodes: dict[Ref | None, Counter[str]] = defaultdict(Counter)
+    sizes: dict[Ref | None, dict[Resource, float]] = {}
+    for pod in range(len(plan.site.real_pods), len(plan.site.pods)):
+        sizes[plan.owners[pod]] = requested_by(layout, [pod])
+        if layout.at[pod] != NOWHERE:
+            nodes[plan.owners[pod]][plan.site.table.names[layout.at[pod]]] += 1
+    for peak in plan.peaks:
+        yield peak.ref._asdict() | {
+            "podsNow": peak.pods_now,
+            "pods": peak.pods,
+            "basis": peak.basis,
+            "requests": sizes.get(peak.ref),
+            "room": dict(sorted(nodes[peak.ref].items())),
+            "unplaced": plan.without_room[peak.ref],
+        }
+
+
+def _by_hand(outcome: Outcome) -> Document | None:
+    by_hand, saving = outcome.plan.by_hand, outcome.saving_by_hand
+    if not by_hand.changes:
+        return None
+    return {
+        "moreNodes": outcome.nodes_by_hand,
+        "monthlySaving": saving and round(saving, 2),
+        "workloads": [
+            ref._asdict()
+            | {
+                "editIn": each.resizing.edit_in,
+                "changes": [*map(str, each.resizing.changes)],
+                "givesBack": {r: in_base(r, each.gives_back[r]) for r in Resource},
+            }
+            for ref, each in sorted(by_hand.changes.items())
+        ],
     }
 
 
@@ -73,12 +117,12 @@ def _node(outcome: Outcome, node: int) -> Document:
     is_kept = bool(plan.planned.layout.is_open[node])
 
     def state(layout: Layout, replay: Replay | None) -> Document:
-        used = (layout.problem.room[:2, node] - layout.free[:2, node]).tolist()
+        real, extra = layout.real_and_extra_on(node)
         own = replay.nodes[name] if replay else None
         return {
-            "pods": len(layout.on[node]),
-            "requested": {r: in_base(r, n) for r, n in zip(Resource, used, strict=True)},
-        } | {
+            "pods": len(real),
+            "requested": requested_by(layout, real),
+            "extraPods": len(extra),
             "peak": own and {r: rounded(share) for r, share in own.peaks.items()},
             "hotSeconds": own and own.hot_seconds,
             "throttles": own and own.throttles,
@@ -101,7 +145,8 @@ def _node(outcome: Outcome, node: int) -> Document:
 
 def _placements(outcome: Outcome) -> Iterator[Document]:
     plan, names = outcome.plan, outcome.plan.site.table.names
-    for pod, node, own in zip(plan.site.pods, plan.planned.layout.at.tolist(), plan.requests, strict=True):
+    places = plan.planned.layout.at.tolist()
+    for pod, node, own in zip(plan.site.real_pods, places, plan.requests, strict=False):
         if node != NOWHERE:
             sizes = (in_base(each, dict(own).get(each, 0)) for each in Resource)
             where = pod.metadata.namespace, pod.metadata.name, names[node], pod.spec.node_name or None

@@ -1,19 +1,20 @@
 """A plan with what every renderer says of it."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from plimsoll.capacity.nodes import Mask
 from plimsoll.model.units import GIB, HOUR, MINUTE, Resource, abridged, counted
 from plimsoll.plan.money import HOURS_A_MONTH, hourly_price, instance_type
-from plimsoll.plan.planner import Plan
 from plimsoll.plan.repack.layout import Layout
 from plimsoll.plan.repack.pins import Keep
 from plimsoll.plan.repack.problem import NOWHERE
 from plimsoll.plan.replay.incidents import Replay
 from plimsoll.plan.replay.policies import DEFAULT
+from plimsoll.plan.result import HandChange, Plan
 from plimsoll.quota.amounts import quantity
 from plimsoll.report.formats import in_base
 from plimsoll.report.scan.result import Scan
@@ -47,20 +48,29 @@ class Outcome:
         if all(each is None for each in self.monthly):
             return None
         before = sum(filter(None, self.monthly))
-        return before, before - sum(self.monthly[node] or 0 for node in self.plan.freed)
+        return before, before - self._cost(self.plan.freed)
+
+    def _cost(self, nodes: Iterable[int]) -> float:
+        return sum(self.monthly[node] or 0 for node in nodes)
+
+    @property
+    def nodes_by_hand(self) -> int:
+        """How many more nodes the changes by hand would free."""
+        return len(self.plan.by_hand.freed) - len(self.plan.freed)
+
+    @property
+    def saving_by_hand(self) -> float | None:
+        """What those nodes cost a month, if any node has a price."""
+        return self._cost(self.plan.by_hand.freed) - self._cost(self.plan.freed) if self.costs else None
 
     @cached_property
     def requested(self) -> dict[Resource, tuple[float, float]]:
         """By the pods that are on nodes, before and after."""
         plan = self.plan
-        placed = [
-            dict(own) for own, at in zip(plan.requests, plan.planned.layout.at, strict=True) if at != NOWHERE
-        ]
-        before = plan.today.problem.needs[:, plan.today.at != NOWHERE].sum(axis=1).tolist()
-        return {
-            r: (in_base(r, before[row]), in_base(r, sum(each.get(r, 0) for each in placed)))
-            for row, r in enumerate(Resource)
-        }
+        is_real = ~plan.site.is_extra
+        before = requested_by(plan.today, plan.today.at != NOWHERE)
+        after = requested_by(plan.planned.layout, is_real & (plan.planned.layout.at != NOWHERE))
+        return {resource: (before[resource], after[resource]) for resource in Resource}
 
     @property
     def warnings(self) -> list[str]:
@@ -94,10 +104,32 @@ class Outcome:
         yield f"Repacking alone frees {alone:,}{resizing}."
         wanted = ["room to lose any one node"] * plan.headroom.can_lose_a_node
         wanted += [f"{plan.headroom.share:.0%} of each node free"] if plan.headroom.share else []
-        moving = f"{plan.planned.layout.moves:,} of {counted(len(plan.site.pods), 'pod')} move"
+        moving = f"{plan.planned.layout.moves:,} of {counted(len(plan.site.real_pods), 'pod')} move"
         is_met = not (plan.planned.uncovered or plan.planned.layout.overfull)
         title = "Headroom" if is_met or not wanted else "Headroom that is not met"
         yield f"{moving}. {title}: {' and '.join(wanted) or 'none'}."
+        yield from self._peak_summary()
+        yield from self._by_hand_summary()
+
+    def _peak_summary(self) -> Iterator[str]:
+        rooms = [(self.plan.room_for(peak), peak) for peak in self.plan.peaks]
+        kept = sorted(((room, peak) for room, peak in rooms if room), key=lambda pair: -pair[0])
+        names = [f"{peak.ref} ({peak.pods_now:,} → {peak.pods_now + room:,})" for room, peak in kept]
+        if kept:
+            pods = counted(sum(room for room, _ in kept), "more pod")
+            yield f"Room is kept for {pods} at the peak: {abridged(names)}."
+
+    def _by_hand_summary(self) -> Iterator[str]:
+        if not (changes := self.plan.by_hand.changes):
+            return
+        objects = abridged(sorted({each.resizing.edit_in for each in changes.values()}), 3)
+        if self.nodes_by_hand > 0:
+            saving = "" if self.saving_by_hand is None else f", saving {self.saving_by_hand:,.2f} a month"
+            yield f"Not counted: {self.nodes_by_hand:,} more if you change {objects} by hand{saving}."
+        elif self.nodes_by_hand < 0:
+            yield f"Changing {objects} by hand would need {counted(-self.nodes_by_hand, 'more node')}."
+        else:
+            yield f"Changing {objects} by hand would free no more nodes."
 
     def comparison(self) -> Table:
         plan = self.plan
@@ -140,22 +172,47 @@ class Outcome:
         )
 
     def held_back(self) -> Table:
-        rows = [(f"{ref.kind} {ref}", *why) for ref, why in sorted(self.plan.held.items())]
+        by_hand = self.plan.by_hand.changes
+        rows = [
+            (f"{ref.kind} {ref}", why.reason, why.message + (_worth(by_hand[ref]) if ref in by_hand else ""))
+            for ref, why in sorted(self.plan.held.items())
+        ]
         return Table(("HELD BACK", "REASON", "WHY"), list(rows), "<<<")
 
     def quotas(self) -> Table:
         changed = (each for each in self.plan.quotas if each.before != each.after)
-        rows = [(each.group, each.key, *(str(quantity(each.key, n)) for n in each[2:])) for each in changed]
+        rows = [
+            (
+                each.group,
+                each.key,
+                *(str(quantity(each.key, n)) for n in (each.before, each.after, each.requested)),
+            )
+            for each in changed
+        ]
         return Table(("QUOTA OF", "RESOURCE", "TODAY", "PLANNED", "REQUESTED"), rows, "<<>>>")
 
     def nodes(self) -> Table:
         plan, rows = self.plan, list[tuple[str, ...]]()
         for node, name in enumerate(plan.site.table.names):
             fate = plan.why_kept(node).reason if plan.planned.layout.is_open[node] else "freed"
-            pods = f"{len(plan.today.on[node])} → {len(plan.planned.layout.on[node])}"
+            real, extra = plan.planned.layout.real_and_extra_on(node)
+            pods = f"{len(plan.today.on[node])} → {len(real)}" + (f" + {len(extra)}" if extra else "")
             peaks = (" → ".join(_peak(each, name, r) for each in plan.replays or ()) for r in Resource)
             rows.append((name, fate, pods, *peaks))
         return Table(("NODE", "STAYS FOR", "PODS", "PEAK CPU", "PEAK MEMORY"), rows, "<<>>>")
+
+    def peaks(self) -> Table:
+        rows = [
+            (
+                f"{peak.ref.kind} {peak.ref}",
+                f"{peak.pods_now:,}",
+                "unknown" if peak.pods is None else f"{peak.pods:,}",
+                f"{self.plan.room_for(peak):,}",
+                peak.basis,
+            )
+            for peak in self.plan.peaks
+        ]
+        return Table(("WORKLOAD", "PODS NOW", "AT THE PEAK", "ROOM FOR MORE", "FROM"), list(rows), "<>>><")
 
     def caveats(self) -> Iterator[str]:
         if usage := self.plan.usage:
@@ -167,9 +224,22 @@ class Outcome:
             cpu, memory = (_span(usage.steps[each]) for each in Resource)
             yield (
                 f"History was replayed through the guard with {rules}. CPU is a mean over {cpu}, which "
-                f"hides shorter bursts; memory is each pod's peak in {memory}, as if all came at once."
+                f"hides shorter bursts; memory is each pod's peak in {memory}, as if all came at once. "
+                "TODAY has only what today's pods used."
             )
         yield "The scheduler will choose its own placement: this shows that one exists."
+
+
+def requested_by(layout: Layout, pods: Mask | list[int]) -> dict[Resource, float]:
+    """Return what these pods request together, at the layout's sizes."""
+    sums = layout.problem.needs[:2, pods].sum(axis=1).tolist()
+    return {resource: in_base(resource, amount) for resource, amount in zip(Resource, sums, strict=True)}
+
+
+def _worth(change: HandChange) -> str:
+    amounts = ((r, in_base(r, change.gives_back[r])) for r in Resource if change.gives_back[r])
+    parts = [f"{_total(r, abs(amount))} {'less' if amount > 0 else 'more'}" for r, amount in amounts]
+    return f", to request {' and '.join(parts)}" if parts else ""
 
 
 def _total(resource: Resource, amount: float) -> str:

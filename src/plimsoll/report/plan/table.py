@@ -18,7 +18,8 @@ def render_table(outcome: Outcome, *, width: int, is_wide: bool) -> Iterator[Tex
     yield from (wrapped(each, width, first="") for each in outcome.summary())
     yield Text()
     yield from grid(*outcome.comparison())
-    for table in outcome.obstacles(), outcome.held_back(), outcome.quotas(), *([outcome.nodes()] * is_wide):
+    details = (outcome.peaks(), outcome.nodes()) if is_wide else ()
+    for table in outcome.obstacles(), outcome.held_back(), outcome.quotas(), *details:
         if not table.rows:
             continue
         yield Text()

@@ -1,0 +1,283 @@
+"""`plan` keeps room for the pods that are not there at the hour of the plan."""
+
+import pytest
+
+from tests.lab import manifests
+from tests.lab.scenes import HOST, ZONE
+from tests.plan.towns import HOURS, PodUsage, app, daily, node, volume
+
+NODES = [node(name) for name in "abcdef"]
+# Keeps every size as it is.
+UNRESIZED = "-n", "elsewhere"
+ANCHOR = app("anchor", "a", "100m")
+
+
+def kept(made):
+    return {each["name"]: each["reason"] for each in made["byNode"] if not each["freed"]}
+
+
+def peak_of(made):
+    (peak,) = made["peaks"]
+    return peak
+
+
+def with_hpa(objects):
+    return [*objects, manifests.autoscaler(objects[0], manifests.utilisation("cpu", 70))]
+
+
+def cron_job(cpu="5", pod=None, kind="CronJob", **job):
+    spec = manifests.pod_spec(manifests.container("app", {"cpu": cpu, "memory": "1Gi"}), **(pod or {}))
+    made = manifests.controller(kind, "job", spec)
+    made["spec"].get("jobTemplate", made)["spec"] |= job
+    return made
+
+
+STORE = {"store": daily("store", 2, 18, cores=1.4, gibibytes=2.9)}
+STORE_AT_NIGHT = [*NODES, *with_hpa(app("store", "ab", "2", "4Gi"))]
+
+
+@pytest.mark.parametrize("homes", ["ab", "abcdeabcd", "abcdef" * 3], ids=["night", "morning", "day"])
+def test_the_hour_of_the_plan_does_not_matter(plan, homes):
+    made = plan([*NODES, *with_hpa(app("store", homes, "2", "4Gi"))], STORE, headroom="node")
+    assert made["nodes"]["freed"] == ["f"]
+    assert made["headroom"]["canLoseANode"]
+
+
+def test_extra_pods_have_the_planned_size_and_fields_of_their_own(plan):
+    made = plan(STORE_AT_NIGHT, STORE, headroom="node")
+    peak, size = peak_of(made), made["placements"][0]["cpu"]
+    assert (peak["name"], peak["podsNow"], peak["pods"], peak["basis"]) == ("store", 2, 18, "History")
+    assert sum(peak["room"].values()) == 16
+    assert peak["requests"]["cpu"] == size < 2
+    assert made["requestedAtPeak"]["cpu"] == pytest.approx(18 * size)
+    planned = {each["name"]: each["planned"] for each in made["byNode"] if each["planned"]}
+    assert {name: each["extraPods"] for name, each in planned.items() if each["extraPods"]} == peak["room"]
+
+
+def test_the_other_fields_count_only_real_pods(plan):
+    made = plan(STORE_AT_NIGHT, STORE, *UNRESIZED)
+    planned = [each["planned"] for each in made["byNode"] if each["planned"]]
+    assert [each["pod"] for each in made["placements"]] == ["store-0", "store-1"]
+    assert made["moves"] == 0
+    assert made["requested"]["cpu"] == {"before": 4, "after": 4}
+    assert sum(each["pods"] for each in planned) == 2
+    assert sum(each["requested"]["cpu"] for each in planned) == 4
+
+
+@pytest.mark.parametrize("output", ["table", "markdown", "html"])
+def test_each_report_names_the_workload_and_its_pods(run_plan, output):
+    text = run_plan(STORE_AT_NIGHT, STORE, "-o", output).out
+    assert "Room is kept for 16 more pods at the peak: shop/store (2 " in text
+    assert "of 2 pods move" in text
+    assert "it has room for the peak of shop/store" in text
+
+
+@pytest.mark.parametrize(("headroom", "nodes"), [("none", 3), ("node", 4), ("30%", 6)])
+def test_a_workload_that_is_scaled_to_zero_gets_room_and_headroom(plan, headroom, nodes):
+    usage = {"office": daily("office", 0, 12)}
+    made = plan(
+        [*NODES, *app("logs", "a", "0"), *app("office", "", "2")], usage, *UNRESIZED, headroom=headroom
+    )
+    assert made["nodes"]["after"] == nodes
+
+
+def test_workloads_that_never_peaked_together_do_not_share_room(plan):
+    usage = {"job": daily("job", 0, 1, hours=[2]), "office": daily("office", 0, 1)}
+    made = plan([*NODES, *ANCHOR, cron_job(), *app("office", "", "5")], usage, *UNRESIZED)
+    assert made["nodes"]["after"] == 2
+
+
+@pytest.mark.parametrize(
+    ("job", "pods"),
+    [({}, 1), ({"parallelism": 3}, 3), ({"parallelism": 3, "completions": 2}, 2)],
+)
+def test_a_cron_job_whose_runs_left_no_sample_gets_room_for_one_run(plan, job, pods):
+    made = plan([*NODES, *ANCHOR, cron_job(**job)])
+    assert (peak_of(made)["pods"], peak_of(made)["basis"]) == (pods, "Parallelism")
+    assert made["nodes"]["after"] == pods
+
+
+def test_a_cron_jobs_pod_gets_the_defaults_of_a_limit_range(plan):
+    defaults = manifests.limit_range({"type": "Container", "defaultRequest": {"cpu": "3"}})
+    made = plan([*NODES, *ANCHOR, manifests.controller("CronJob", "job"), defaults])
+    assert peak_of(made)["requests"]["cpu"] == 3
+
+
+def test_a_run_too_large_to_place_frees_no_node(plan, monkeypatch):
+    monkeypatch.setattr("plimsoll.plan.peak.peaks._MOST_EXTRA_PODS", 3)
+    made = plan([*NODES, *ANCHOR, cron_job("10m", parallelism=2**31 - 1)])
+    assert made["nodes"]["freed"] == []
+
+
+def finished_pod(kind):
+    owner = manifests.resource(kind, "job", "shop", api_version="example.test/v1")
+    return manifests.pod("job-0", manifests.pod_spec(restartPolicy="Never"), owner=owner, phase="Succeeded")
+
+
+@pytest.mark.parametrize(
+    ("objects", "usage", "pods"),
+    [
+        pytest.param([cron_job(kind="Job")], daily("job", 0, 2), [], id="finished-job"),
+        pytest.param([finished_pod("Workflow")], daily("job", 0, 2)[:2], [], id="ran-once"),
+        pytest.param([finished_pod("ScaledJob")], daily("job", 0, 2), [2], id="runs-daily"),
+        pytest.param([finished_pod("ScaledJob")], (0.5, 0.5), [1], id="runs-daily-with-no-pod-names"),
+        pytest.param(app("job", "ab", kind="DaemonSet"), daily("job", 2, 9), [], id="daemons-on-past-nodes"),
+        pytest.param(app("job", ""), [], [], id="never-ran"),
+    ],
+)
+def test_only_what_will_run_again_gets_room(plan, objects, usage, pods):
+    made = plan([*NODES, *ANCHOR, *objects], {"job": usage, "anchor": (0.1, 0.5)})
+    assert [each["pods"] for each in made["peaks"]] == pods
+
+
+POOLS = [node(name, labels={"pool": "web" if name in "abc" else "other", ZONE: name}) for name in "abcdef"]
+IN_POOL = {"nodeSelector": {"pool": "web"}}
+
+
+@pytest.mark.parametrize(
+    ("rules", "nodes"),
+    [
+        pytest.param({}, 1, id="none"),
+        pytest.param(
+            {"affinity": manifests.pod_terms("podAntiAffinity", manifests.term(HOST, app="web"))},
+            4,
+            id="anti-affinity",
+        ),
+        pytest.param({"container": {"ports": [{"containerPort": 80, "hostPort": 80}]}}, 4, id="host-port"),
+        pytest.param(
+            {"topologySpreadConstraints": [manifests.spread(ZONE, 2, app="web") | {"minDomains": 6}]},
+            2,
+            id="spread",
+        ),
+    ],
+)
+@pytest.mark.parametrize("homes", ["", "a"])
+def test_extra_pods_obey_the_rules_between_pods(plan, rules, nodes, homes):
+    made = plan([*POOLS, *ANCHOR, *app("web", homes, **rules)], {"web": daily("web", 0, 4)})
+    assert made["nodes"]["after"] == nodes
+
+
+@pytest.mark.parametrize(
+    "rules", [{"nodeSelector": {HOST: "e"}}, {"nodeName": "e"}], ids=["selector", "node-name"]
+)
+def test_extra_pods_go_only_where_their_template_allows(plan, rules):
+    assert peak_of(plan([*NODES, *ANCHOR, cron_job(pod=rules)]))["room"] == {"e": 1}
+
+
+def test_no_headroom_is_owed_to_a_pod_whose_template_names_its_node(plan):
+    made = plan([*NODES, *ANCHOR, cron_job(pod={"nodeName": "e"})], headroom="node")
+    assert made["headroom"]["canLoseANode"]
+
+
+def test_extra_pods_have_what_a_webhook_gave_the_running_pod(plan):
+    owner, pod = app("web", "e")
+    pod["spec"]["nodeSelector"] = {HOST: "e"}
+    made = plan([*NODES, owner, pod], {"web": daily("web", 1, 9)}, *UNRESIZED)
+    assert (peak_of(made)["room"], peak_of(made)["unplaced"]) == ({"e": 7}, 1)
+
+
+def test_extra_pods_are_no_smaller_than_their_template(plan):
+    (owner, _), (_, shrunk) = app("web", "a", "3"), app("web", "a", "1")
+    made = plan([*NODES, owner, shrunk], {"web": daily("web", 1, 2)}, *UNRESIZED)
+    assert peak_of(made)["requests"]["cpu"] == 3
+
+
+def test_a_pod_that_does_not_exist_yet_satisfies_no_affinity(plan):
+    near = manifests.pod_terms("podAffinity", manifests.term(HOST, app="cache"))
+    objects = [*NODES[:2], *ANCHOR, *app("cache", "b", "4"), *app("web", "b", "3", affinity=near)]
+    made = plan([*objects, *app("db", "a", "1")], {"cache": daily("cache", 1, 2)}, *UNRESIZED)
+    places = {each["pod"]: each["node"] for each in made["placements"]}
+    assert places["web-0"] == places["cache-0"]
+
+
+def test_a_peak_that_does_not_fit_frees_no_node_that_it_could_use(plan):
+    made = plan([*POOLS, *app("web", "a", "5", **IN_POOL)], {"web": daily("web", 1, 5)}, *UNRESIZED)
+    assert kept(made) == dict.fromkeys("abc", "RoomForPeak")
+    assert (peak_of(made)["unplaced"], made["unplaced"]) == (2, [])
+    assert any("no room for the peak of shop/web (2 of 5 pods)" in each for each in made["warnings"])
+
+
+def test_a_peak_that_fits_only_in_the_headroom_keeps_its_nodes(plan):
+    made = plan([*POOLS, *ANCHOR, cron_job(pod=IN_POOL)], headroom="50%")
+    assert kept(made) == dict.fromkeys("abc", "RoomForPeak")
+
+
+@pytest.mark.parametrize(
+    "job", [cron_job("9"), cron_job(pod={"nodeSelector": {"pool": "gpus"}})], ids=["too-large", "no-pool"]
+)
+def test_a_pod_that_no_node_could_take_keeps_none(plan, job):
+    made = plan([*NODES, *ANCHOR, job])
+    assert (made["nodes"]["after"], made["nodes"]["lowerBound"]) == (1, 1)
+    assert peak_of(made)["unplaced"] == 1
+
+
+@pytest.mark.parametrize(("most", "held"), [(6, ["NoRoomOnNode"]), (3, []), (7, [])])
+def test_a_raise_is_held_back_if_it_is_why_the_peak_does_not_fit(plan, most, held):
+    made = plan([*NODES[:3], *app("web", "a", "3")], {"web": daily("web", 1, most, cores=4.5)})
+    assert [each["reason"] for each in made["heldBack"]] == held
+
+
+@pytest.mark.parametrize(
+    ("objects", "usage", "why"),
+    [
+        pytest.param(with_hpa(app("web", "a", **IN_POOL)), {"web": (0.5, 0.5)}, "names no pod", id="hpa"),
+        pytest.param(app("web", "", **IN_POOL), {"web": (0.5, 0.5)}, "names no pod", id="scaled-to-zero"),
+        pytest.param(with_hpa(app("web", "a", **IN_POOL)), {"anchor": (0.1, 0.5)}, "no history", id="none"),
+        pytest.param(
+            with_hpa(app("web", "a", **IN_POOL)),
+            {"web": [PodUsage(0.5, 0.5, "web-0", range(6))]},
+            "less than a day",
+            id="one-night",
+        ),
+    ],
+)
+def test_an_unknown_peak_frees_no_node_that_it_could_use(plan, objects, usage, why):
+    made = plan([*POOLS, *ANCHOR, *objects], usage)
+    assert kept(made) == dict.fromkeys("abc", "RoomForPeak")
+    assert why in made["byNode"][0]["message"]
+    assert (peak_of(made)["pods"], peak_of(made)["basis"]) == (None, "Unknown")
+    assert any("not known for shop/web" in each for each in made["warnings"])
+
+
+def test_an_autoscaled_workload_that_never_left_zero_keeps_no_node(plan):
+    made = plan([*NODES, *ANCHOR, *with_hpa(app("web", ""))], {"anchor": (0.1, 0.5)})
+    assert made["nodes"]["after"] == 1
+
+
+def stateful_set():
+    (owner,) = app("db", "", kind="StatefulSet", **IN_POOL)
+    owner["spec"]["volumeClaimTemplates"] = [{"metadata": {"name": "data"}}]
+    return owner
+
+
+DATABASE = {"db": [PodUsage(0.5, 0.5, f"db-{n}", range(HOURS - 12)) for n in range(2)]}
+
+
+def test_a_stateful_sets_pods_come_back_to_their_volumes(plan):
+    volumes = [volume(HOST, home, claim=f"data-db-{n}") for n, home in enumerate("cb")]
+    made = plan([*POOLS, *ANCHOR, stateful_set(), *volumes], DATABASE)
+    assert peak_of(made)["room"] == {"b": 1, "c": 1}
+
+
+@pytest.mark.parametrize(
+    "owner",
+    [
+        stateful_set(),
+        *app("db", "", volumes=[{"name": "d", "persistentVolumeClaim": {"claimName": "d"}}], **IN_POOL),
+        *app("db", "", volumes=[{"name": "d", "gcePersistentDisk": {"pdName": "d"}}], **IN_POOL),
+    ],
+    ids=["claim-template", "claim", "inline-disk"],
+)
+def test_extra_pods_with_unknown_volumes_keep_every_node_that_they_could_use(plan, owner):
+    assert kept(plan([*POOLS, *ANCHOR, owner], DATABASE)) == dict.fromkeys("abc", "LocalStorage")
+
+
+def test_a_quota_that_would_fall_below_the_peak_gets_a_warning(plan):
+    group = {"name": "shop", "labelSelector": {}, "multipliers": {"cpu": "0.5"}}
+    roots = [{"rootNamespace": "teams", "secondaryRoots": [group]}]
+    spec = {"reservedHoursToLive": 1, "controlledResources": ["cpu"], "subnamespacesRoots": roots}
+    config = manifests.resource("NodeQuotaConfig", "q", "shop", api_version="dana.hns.io/v1alpha1", spec=spec)
+    made = plan([*NODES, *app("web", "a"), config], {"web": daily("web", 1, 6)}, *UNRESIZED)
+    (effect,) = made["quotas"]
+    assert (effect["after"], effect["requested"], effect["requestedAtPeak"]) == (4, 1, 6)
+    assert any("requests at its peak" in each for each in made["warnings"])

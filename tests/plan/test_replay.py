@@ -1,0 +1,61 @@
+"""Each past pod is replayed as one pod, and today's figures hold only what happened."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from tests.plan.towns import HOURS, START, PodUsage, app, daily, node
+
+NODES = [node(name) for name in "abcdef"]
+
+
+def cores(made, when):
+    """Return the most cores that any node used."""
+    return pytest.approx(8 * made["replay"][when]["peak"]["cpu"], abs=0.02)
+
+
+def test_the_usage_of_18_pods_is_not_put_on_todays_two(plan):
+    usage = {"store": daily("store", 2, 18, cores=1.4)}
+    made = plan([*NODES, *app("store", "ab", "2")], usage, "-n", "elsewhere")
+    assert cores(made, "today") == 1.4
+    assert cores(made, "planned") == 4 * 1.4
+    assert made["replay"]["today"]["throttles"] == made["replay"]["planned"]["throttles"] == 0
+
+
+def test_a_node_stays_where_the_extra_pods_would_run_hot(plan):
+    made = plan([*NODES, *app("web", "a")], {"web": daily("web", 1, 4, cores=3)}, "-n", "elsewhere")
+    assert (made["nodes"]["after"], cores(made, "planned")) == (2, 6)
+
+
+def test_an_earlier_pods_usage_is_planned_for_but_not_shown_as_todays(plan):
+    earlier = [PodUsage(3, 0.5, f"web-old{n}", range(101)) for n in range(2)]
+    todays = [PodUsage(1, 0.5, f"web-{n}", range(101, HOURS)) for n in range(2)]
+    made = plan([*NODES, *app("web", "aa")], {"web": earlier + todays}, "-n", "elsewhere")
+    assert (cores(made, "today"), cores(made, "planned")) == (2, 6)
+
+
+def test_a_pod_and_its_replacement_do_not_add_up(plan):
+    pods = [PodUsage(3, 0.5, "web-old-x", range(101)), PodUsage(3, 0.5, "web-0", range(100, HOURS))]
+    assert cores(plan([*NODES, *app("web", "a")], {"web": pods}), "planned") == 3
+
+
+def test_a_daemon_sets_pods_on_past_nodes_do_not_add_up(plan):
+    made = plan(
+        [NODES[0], *app("logs", "a", kind="DaemonSet"), *app("web", "a", "0")], {"logs": daily("logs", 1, 9)}
+    )
+    assert cores(made, "planned") == 0.5
+
+
+@pytest.mark.parametrize(("kind", "today"), [("StatefulSet", 1), ("ReplicaSet", 5)])
+def test_what_an_earlier_pod_of_the_same_name_used_is_not_todays(plan, kind, today):
+    owner, pod = app("db", "a", kind=kind)
+    pod["metadata"]["creationTimestamp"] = datetime.fromtimestamp(START + 100 * 3600, UTC).isoformat()
+    usage = [PodUsage(lambda hour: 5 if hour == 50 else 1, 0.5, "db-0")]
+    made = plan([*NODES, owner, pod], {"db": usage})
+    assert (cores(made, "today"), cores(made, "planned")) == (today, 5)
+
+
+def test_a_pod_with_no_history_counts_at_its_requests_only_in_the_plan(plan):
+    made = plan([*NODES, *app("web", "a"), *app("new", "a", "4")], {"web": (1, 0.5)})
+    assert (cores(made, "today"), cores(made, "planned")) == (1, 5)
+    assert "the replay takes requests for the usage of 1 pod" in made["warnings"]
