@@ -88,6 +88,25 @@ def test_a_failed_or_empty_read_leaves_the_old_snapshot(plimsoll, saved, manifes
     assert saved.read_bytes() == before
 
 
+def test_a_prometheus_that_answers_empty_leaves_the_old_snapshot(
+    plimsoll, saved, manifest_file, new_prometheus
+):
+    before, web = saved.read_bytes(), manifest_file(controller("Deployment", "web"))
+    outcome = plimsoll("snapshot", saved, "--from", web, "--prometheus-url", new_prometheus().url)
+    assert "has no history" in outcome.error
+    assert saved.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "row", ["other,1700000000,1,1e8", "web,1700000000,,"], ids=["no-match", "no-amounts"]
+)
+def test_a_usage_file_with_no_sample_leaves_the_old_snapshot(plimsoll, saved, manifest_file, tmp_path, row):
+    before, web = saved.read_bytes(), manifest_file(controller("Deployment", "web"))
+    (tmp_path / "u.csv").write_text(f"workload,timestamp,cpu,memory\n{row}\n")
+    assert "has no history" in plimsoll("snapshot", saved, "--from", web, "--usage", tmp_path / "u.csv").error
+    assert saved.read_bytes() == before
+
+
 def test_the_demo_has_nodes_that_hold_its_pods():
     cluster = demo_snapshot().cluster
     assert {pod.spec.node_name for pod in cluster.pods} == {node.metadata.name for node in cluster.nodes}

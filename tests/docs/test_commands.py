@@ -116,7 +116,8 @@ def test_each_command_of_a_page_succeeds(page, cluster, tmp_path, started, monke
         if program.endswith("plimsoll") and arguments[0] in ("operator", "estimator"):
             monkeypatch.chdir(tmp_path)
             monkeypatch.setenv("KUBECONFIG", shell.environment["KUBECONFIG"])
-            # The last --bind-address wins, and Service adds one on loopback.
+            # In this form, Service replaces the address with one on loopback.
+            arguments = shlex.split(line.replace("--bind-address ", "--bind-address="), comments=True)[1:]
             arguments += [f"--server-port={free_port()}"] * (arguments[0] == "estimator")
             started(Service(tmp_path / "log", *arguments)).ready()
         else:

@@ -185,7 +185,7 @@ def test_later_scans_fetch_only_what_they_lack(scan, source, server, now):
     assert hours_asked(server) == 8 * 24
 
     server.fault = clock_stopped_at(now - 30 * HOUR)
-    scan(*source, "--history", "3d")
+    scan(*source[:-1], "3d")
     assert hours_asked(server) == 3 * 24
     server.fault = clock_stopped_at(now)
     assert scan(*source) == expected
@@ -236,7 +236,7 @@ def test_one_namespaces_cache_does_not_stand_in_for_all(scan, source, server):
 def test_an_address_that_now_leads_elsewhere_is_noticed(scan, source, server, fill, new_prometheus):
     assert scan(*source)["containers"][0]["memory"]["peak"] == 199 * MIB
     server.upstream_port = fill(new_prometheus(), scale=3).port
-    assert scan(*source, "--history", "2d")["containers"][0]["memory"]["peak"] == 3 * 199 * MIB
+    assert scan(*source[:-1], "2d")["containers"][0]["memory"]["peak"] == 3 * 199 * MIB
 
 
 @pytest.mark.parametrize(
@@ -331,8 +331,8 @@ def test_a_redirect_is_not_followed(plimsoll, relay, database):
 
 
 @pytest.mark.parametrize("tail", ["/", "/api/v1", "/api/v1/query", "/graph?g0.expr=up"])
-def test_a_pasted_address_works(scan, source, server, tail):
-    assert scan(*source, "--prometheus-url", server.url + tail)["containers"][0]["cpu"]["advice"]
+def test_a_pasted_address_works(scan, database, server, tail):
+    assert scan("--from", database, "--prometheus-url", server.url + tail)["containers"][0]["cpu"]["advice"]
 
 
 @pytest.mark.parametrize(

@@ -9,15 +9,25 @@ from contextlib import suppress
 from tests.lab.process import eventually, free_port
 
 _SAMPLE = re.compile(r"^(\w+)(?:\{(.*)\})? (\S+)$", re.MULTILINE)
+_REPEATABLE = "--maintenance-window", "--cluster-label", "--prometheus-header"
+
+
+def _with_last_values(arguments):
+    """Let a test's `--flag=value` replace a default that came before it, as Plimsoll would refuse both."""
+    latest = {}
+    for index, argument in enumerate(map(str, arguments)):
+        flag, equals, _ = argument.partition("=")
+        latest[flag if equals and flag.startswith("--") and flag not in _REPEATABLE else index] = argument
+    return [*latest.values()]
 
 
 class Service:
     def __init__(self, log, *arguments):
         self.probe_port, self.log = free_port(), log
-        self.command = [sys.executable, "-m", "plimsoll", *map(str, arguments)]
+        self.command = [sys.executable, "-m", "plimsoll", *_with_last_values(arguments)]
         with log.open("wb") as file:
             self.process = subprocess.Popen(
-                [*self.command, f"--bind-address=127.0.0.1:{self.probe_port}"], stderr=file
+                _with_last_values([*self.command, f"--bind-address=127.0.0.1:{self.probe_port}"]), stderr=file
             )
 
     def stop(self):

@@ -110,3 +110,19 @@ readinessProbe:
   httpGet: {path: /readyz, port: metrics}
   timeoutSeconds: 10
 {{- end }}
+
+{{- /* The chart's arguments, as YAML, and then extraArgs. Plimsoll refuses two values for a flag that takes one. */}}
+{{- define "plimsoll.args" -}}
+{{- $replaced := list }}
+{{- range last . }}{{ $replaced = append $replaced (toString . | splitList "=" | first) }}{{ end }}
+{{- $replaced = without $replaced "--maintenance-window" "--cluster-label" -}}
+args:
+  {{- range first . | fromYamlArray }}
+  {{- if not (has (splitList "=" . | first) $replaced) }}
+  - {{ quote . }}
+  {{- end }}
+  {{- end }}
+  {{- range last . }}
+  - {{ quote . }}
+  {{- end }}
+{{- end }}

@@ -6,11 +6,26 @@ volumeMounts:
   - {name: proc, mountPath: /host/proc, readOnly: true}
   - {name: state, mountPath: /var/lib/plimsoll}
   - {name: tmp, mountPath: /tmp}
-args:
-  - agent
-  - --node-name=$(NODE_NAME)
-  - --cgroup-root=/host/cgroup
-  - --proc-root=/host/proc
+{{- end }}
+
+{{- define "plimsoll.hostArgs" }}
+- agent
+- --node-name=$(NODE_NAME)
+- --cgroup-root=/host/cgroup
+- --proc-root=/host/proc
+{{- end }}
+
+{{- define "plimsoll.agentArgs" }}
+{{- $agent := .Values.agent }}
+{{- include "plimsoll.hostArgs" . }}
+- --bind-address=0.0.0.0:8081
+- {{ printf "--collect-interval=%s" (toString $agent.collectInterval) | quote }}
+- {{ printf "--taint-effect=%s" $agent.taintEffect | quote }}
+{{- if include "plimsoll.guardActs" . }}
+- --daemon-set={{ .Release.Namespace }}/{{ include "plimsoll.name" (list . "agent") }}
+{{- else }}
+- --dry-run
+{{- end }}
 {{- end }}
 
 {{- if .Values.agent.enabled }}
@@ -70,22 +85,12 @@ spec:
         - name: release
           {{- include "plimsoll.program" $it | nindent 10 }}
           {{- include "plimsoll.onHost" . | nindent 10 }}
-            - --release
+          {{- include "plimsoll.args" (list (include "plimsoll.hostArgs" .) (list "--release")) | nindent 10 }}
       {{- end }}
       containers:
         - {{- include "plimsoll.container" $it | nindent 10 }}
           {{- include "plimsoll.onHost" . | nindent 10 }}
-            - --bind-address=0.0.0.0:8081
-            - {{ printf "--collect-interval=%s" (toString $agent.collectInterval) | quote }}
-            - {{ printf "--taint-effect=%s" $agent.taintEffect | quote }}
-            {{- if $acts }}
-            - --daemon-set={{ .Release.Namespace }}/{{ include "plimsoll.name" $it }}
-            {{- else }}
-            - --dry-run
-            {{- end }}
-            {{- range $agent.extraArgs }}
-            - {{ quote . }}
-            {{- end }}
+          {{- include "plimsoll.args" (list (include "plimsoll.agentArgs" .) $agent.extraArgs) | nindent 10 }}
           ports:
             - {name: metrics, containerPort: 8081}
       volumes:

@@ -1,7 +1,21 @@
+{{- define "plimsoll.estimatorArgs" }}
+{{- $estimator := .Values.estimator }}
+{{- $cluster := required "set estimator.clusterName to this cluster's name in Karmada" $estimator.clusterName }}
+- estimator
+- --bind-address=0.0.0.0:8080
+- {{ printf "--cluster-name=%s" (toString $cluster) | quote }}
+{{- if $estimator.tlsSecret }}
+- --grpc-auth-cert-file=/etc/plimsoll/tls/tls.crt
+- --grpc-auth-key-file=/etc/plimsoll/tls/tls.key
+{{- if $estimator.requireClientCertificate }}
+- --grpc-client-ca-file=/etc/plimsoll/tls/ca.crt
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{- if .Values.estimator.enabled }}
 {{- $it := list . "estimator" }}
 {{- $estimator := .Values.estimator }}
-{{- $cluster := required "set estimator.clusterName to this cluster's name in Karmada" $estimator.clusterName }}
 {{ include "plimsoll.account" $it }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -32,20 +46,7 @@ spec:
       {{- include "plimsoll.replica" $it | nindent 6 }}
       containers:
         - {{- include "plimsoll.container" $it | nindent 10 }}
-          args:
-            - estimator
-            - --bind-address=0.0.0.0:8080
-            - {{ printf "--cluster-name=%s" (toString $cluster) | quote }}
-            {{- if $estimator.tlsSecret }}
-            - --grpc-auth-cert-file=/etc/plimsoll/tls/tls.crt
-            - --grpc-auth-key-file=/etc/plimsoll/tls/tls.key
-            {{- if $estimator.requireClientCertificate }}
-            - --grpc-client-ca-file=/etc/plimsoll/tls/ca.crt
-            {{- end }}
-            {{- end }}
-            {{- range $estimator.extraArgs }}
-            - {{ quote . }}
-            {{- end }}
+          {{- include "plimsoll.args" (list (include "plimsoll.estimatorArgs" .) $estimator.extraArgs) | nindent 10 }}
           ports:
             - {name: metrics, containerPort: 8080}
             - {name: grpc, containerPort: 10352}

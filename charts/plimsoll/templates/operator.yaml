@@ -1,11 +1,49 @@
-{{- if .Values.operator.enabled }}
-{{- $it := list . "operator" }}
+{{- define "plimsoll.operatorArgs" }}
 {{- $operator := .Values.operator }}
 {{- $controllers := list }}
 {{- range $name, $enabled := $operator.controllers }}
 {{- if $enabled }}{{ $controllers = append $controllers $name }}{{ end }}
 {{- end }}
 {{- if not $controllers }}{{ fail "turn on one of operator.controllers, or set operator.enabled to false" }}{{ end }}
+- operator
+- --bind-address=0.0.0.0:8080
+- {{ printf "--controllers=%s" (join "," $controllers) | quote }}
+- {{ printf "--recommender-name=%s" $operator.recommenderName | quote }}
+- {{ printf "--profile=%s" $operator.profile | quote }}
+{{- if $operator.publishActive }}
+- --publish-active
+{{- end }}
+{{- if $operator.apply.enabled }}
+- --apply
+- {{ printf "--dry-run=%s" $operator.apply.dryRun | quote }}
+- {{ printf "--soak=%s" $operator.apply.soak | quote }}
+- {{ printf "--change-budget=%v" $operator.apply.budget | quote }}
+{{- range $operator.apply.windows }}
+- {{ printf "--maintenance-window=%s" . | quote }}
+{{- end }}
+{{- end }}
+{{- if $operator.disableQuotaUpdates }}
+- --disable-updates
+{{- end }}
+{{- with .Values.prometheus.url }}
+- {{ printf "--prometheus-url=%s" . | quote }}
+{{- end }}
+{{- with .Values.prometheus.clusterLabel }}
+- {{ printf "--cluster-label=%s" . | quote }}
+{{- end }}
+{{- if .Values.prometheus.tokenSecret }}
+{{- $_ := required "prometheus.tokenSecret needs prometheus.url" .Values.prometheus.url }}
+- --prometheus-token-file=/etc/plimsoll/prometheus/token
+{{- end }}
+{{- if .Values.webhooks.enabled }}
+- --tls-cert-file=/etc/plimsoll/tls/tls.crt
+- --tls-private-key-file=/etc/plimsoll/tls/tls.key
+{{- end }}
+{{- end }}
+
+{{- if .Values.operator.enabled }}
+{{- $it := list . "operator" }}
+{{- $operator := .Values.operator }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -23,44 +61,7 @@ spec:
       {{- include "plimsoll.replica" $it | nindent 6 }}
       containers:
         - {{- include "plimsoll.container" $it | nindent 10 }}
-          args:
-            - operator
-            - --bind-address=0.0.0.0:8080
-            - {{ printf "--controllers=%s" (join "," $controllers) | quote }}
-            - {{ printf "--recommender-name=%s" $operator.recommenderName | quote }}
-            - {{ printf "--profile=%s" $operator.profile | quote }}
-            {{- if $operator.publishActive }}
-            - --publish-active
-            {{- end }}
-            {{- if $operator.apply.enabled }}
-            - --apply
-            - {{ printf "--dry-run=%s" $operator.apply.dryRun | quote }}
-            - {{ printf "--soak=%s" $operator.apply.soak | quote }}
-            - {{ printf "--change-budget=%v" $operator.apply.budget | quote }}
-            {{- range $operator.apply.windows }}
-            - {{ printf "--maintenance-window=%s" . | quote }}
-            {{- end }}
-            {{- end }}
-            {{- if $operator.disableQuotaUpdates }}
-            - --disable-updates
-            {{- end }}
-            {{- with .Values.prometheus.url }}
-            - {{ printf "--prometheus-url=%s" . | quote }}
-            {{- end }}
-            {{- with .Values.prometheus.clusterLabel }}
-            - {{ printf "--cluster-label=%s" . | quote }}
-            {{- end }}
-            {{- if .Values.prometheus.tokenSecret }}
-            {{- $_ := required "prometheus.tokenSecret needs prometheus.url" .Values.prometheus.url }}
-            - --prometheus-token-file=/etc/plimsoll/prometheus/token
-            {{- end }}
-            {{- if .Values.webhooks.enabled }}
-            - --tls-cert-file=/etc/plimsoll/tls/tls.crt
-            - --tls-private-key-file=/etc/plimsoll/tls/tls.key
-            {{- end }}
-            {{- range $operator.extraArgs }}
-            - {{ quote . }}
-            {{- end }}
+          {{- include "plimsoll.args" (list (include "plimsoll.operatorArgs" .) $operator.extraArgs) | nindent 10 }}
           env: {{ toJson $operator.extraEnv }}
           ports:
             - {name: metrics, containerPort: 8080}

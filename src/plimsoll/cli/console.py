@@ -1,15 +1,17 @@
 """Results go to standard output, and everything else to standard error."""
 
+import io
 import os
 import shutil
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 from typer import Option
 
+from plimsoll.errors import PlimsollError
 from plimsoll.report.options import WIDTH, AdviceOutput, BacktestOutput, Output
 from plimsoll.report.text import printable
 
@@ -33,18 +35,33 @@ def terminal_width() -> int:
     return max(shutil.get_terminal_size().columns, WIDTH) if sys.stdout.isatty() else WIDTH
 
 
-@contextmanager
-def _unless_closed(stream: TextIO) -> Iterator[None]:
-    """A reader such as `head` may leave early, which must not change the exit code."""
-    try:
-        yield
-        stream.flush()
-    except BrokenPipeError:
+def open_standard_output() -> TextIO:
+    """Return it in UTF-8, and buffered: under PYTHONUNBUFFERED, Python ignores a write that is cut short."""
+    # If it was closed, the stand-in fails every write.
+    descriptor = sys.stdout.fileno() if sys.stdout else os.open(os.devnull, os.O_RDONLY)
+    return open(descriptor, "w", encoding="utf-8", errors="replace", closefd=False)
+
+
+def discard(stream: TextIO) -> None:
+    """Drop what could not be written, or Python would try again at exit and change the exit code."""
+    with suppress(io.UnsupportedOperation):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
+@contextmanager
+def _writing(stream: TextIO, name: str) -> Iterator[None]:
+    try:
+        yield
+        stream.flush()
+    except OSError as error:
+        discard(stream)
+        # A reader such as `head` may leave early, which must not change the exit code.
+        if not isinstance(error, BrokenPipeError):
+            raise PlimsollError(f"cannot write to {name}: {error.strerror}") from None
+
+
 def tell(message: str) -> None:
-    with _unless_closed(sys.stderr):
+    with _writing(sys.stderr, "standard error"):
         print(printable(" ".join(message.split())), file=sys.stderr)
 
 
@@ -55,7 +72,7 @@ def warn(warnings: Iterable[str]) -> None:
 
 def write(result: "str | Iterable[Text]") -> None:
     """In colour on a terminal."""
-    with _unless_closed(sys.stdout):
+    with _writing(sys.stdout, "standard output"):
         if isinstance(result, str):
             sys.stdout.write(result)
         elif sys.stdout.isatty():

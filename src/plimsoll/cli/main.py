@@ -1,40 +1,37 @@
 """The entry point. Exit 0 is success, 1 a negative answer and 2 an error."""
 
+import errno
 import gc
-import io
 import os
 import signal
 import sys
+from contextlib import suppress
 from typing import Annotated
 
 import typer
 
 from plimsoll.cli.agent import agent
 from plimsoll.cli.backtest import backtest
-from plimsoll.cli.console import tell
+from plimsoll.cli.console import discard, open_standard_output, tell, write
 from plimsoll.cli.estimator import estimator
 from plimsoll.cli.fit import fit
 from plimsoll.cli.operator import operator
 from plimsoll.cli.plan import plan
 from plimsoll.cli.quota import quota
+from plimsoll.cli.repeats import CommandWithoutDroppedFlags
 from plimsoll.cli.scan import scan
 from plimsoll.cli.snapshot import snapshot
 from plimsoll.errors import PlimsollError
+
+_NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-app.command()(scan)
-app.command()(backtest)
-app.command()(fit)
-app.command()(plan)
-app.command()(quota)
-app.command()(snapshot)
-app.command()(operator)
-app.command()(agent)
-app.command()(estimator)
+for _command in scan, backtest, fit, plan, quota, snapshot, operator, agent, estimator:
+    app.command(cls=CommandWithoutDroppedFlags)(_command)
 
 
 @app.callback(invoke_without_command=True)
@@ -49,10 +46,10 @@ def _root(
     if version:
         from importlib.metadata import version as installed
 
-        print(f"plimsoll {installed('plimsoll')}")
+        write(f"plimsoll {installed('plimsoll')}\n")
         raise typer.Exit
     if context.invoked_subcommand is None:
-        print(context.get_help())
+        write(f"{context.get_help()}\n")
 
 
 def run(arguments: list[str]) -> int:
@@ -65,18 +62,22 @@ def run(arguments: list[str]) -> int:
     except (KeyboardInterrupt, typer.Abort):
         return 128 + signal.SIGINT
     except Exception as error:
-        if os.environ.get("PLIMSOLL_DEBUG"):
+        if isinstance(error, OSError) and error.errno in _NO_ROOM:
+            discard(sys.stdout)
+            message = f"cannot write: {error.strerror}"
+        elif os.environ.get("PLIMSOLL_DEBUG"):
             raise
-        message = f"internal error, {type(error).__name__}: {error} (PLIMSOLL_DEBUG=1 shows where)"
-    tell(f"error: {message}")
+        else:
+            message = f"internal error, {type(error).__name__}: {error} (PLIMSOLL_DEBUG=1 shows where)"
+    with suppress(PlimsollError):  # Standard error may be on the same full disk.
+        tell(f"error: {message}")
     return 2
 
 
 def main() -> None:
     # The matrices are small: more threads only spin, and use up a container's CPU limit.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
+    sys.stdout = open_standard_output()
     # Nearly all that is allocated stays in use, so frequent collections, and one at exit, would find nothing.
     gc.set_threshold(100_000)
     code = run(sys.argv[1:])

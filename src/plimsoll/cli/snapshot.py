@@ -26,8 +26,8 @@ def snapshot(
     seen = observe(with_policies=True)
     if not seen.workloads:
         raise PlimsollError(f"nothing to save: {'; '.join(seen.warnings) or 'no workloads'}")
-    if seen.history.source is None and path.exists() and path.stat().st_size:
-        cause = "; ".join(seen.warnings)
+    if not seen.history.has_samples and path.exists() and path.stat().st_size:
+        cause = "; ".join(seen.warnings) or "there are no samples of these workloads"
         raise PlimsollError(f"not replacing {path} with a snapshot that has no history: {cause}")
     write_snapshot(path, seen)
     warn(seen.warnings)

@@ -42,6 +42,7 @@ _EXCLUSIVE = (
     ("--demo", "--from", "--as"),
     ("--demo", "--usage", "--prometheus-url", "--prometheus-service"),
     ("--from", "--prometheus-service"),
+    ("-n", "-A"),
 )
 
 KubeconfigFlag = Annotated[Path | None, flag(metavar="FILE", says="Default: $KUBECONFIG or ~/.kube/config.")]
@@ -101,6 +102,8 @@ def _observer(
         "--demo": demo,
         "--from": files,
         "--usage": usage,
+        "-n": namespace,
+        "-A": all_namespaces,
         "--kubeconfig": kubeconfig,
         "--context": context,
         "--as": as_user,
@@ -124,7 +127,7 @@ def _observer(
         context=context,
         as_user=as_user,
         as_groups=tuple(as_group or ()),
-        namespace=None if all_namespaces else namespace or None,
+        namespace=namespace or None,
         all_namespaces=all_namespaces,
         selector=chosen,
         history=None

@@ -107,7 +107,7 @@ def _shortcomings(recording: Recording, history: History) -> list[str]:
             f"{history.source} has no {' or '.join(missing)} for these pods: "
             "check that it scrapes the kubelets, and any --cluster-label"
         )
-    elif not any(pods for container in history.containers.values() for pods in container.usage.values()):
+    elif not history.has_samples:
         warnings.append(f"{history.source} knows none of these workloads: does it watch another cluster?")
     elif not recording.owners:
         warnings.append(

@@ -107,6 +107,10 @@ class History:
     # False if the server admitted that an answer lacked data, which might have held a peak.
     complete: bool = True
 
+    @property
+    def has_samples(self) -> bool:
+        return any(any(pods.values()) for each in self.containers.values() for pods in each.usage.values())
+
     def last(self, seconds: int) -> "History":
         start = max(self.start, self.end - seconds)
         containers = {key: history.between(start, self.end) for key, history in self.containers.items()}
