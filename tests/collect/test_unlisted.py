@@ -187,17 +187,19 @@ def test_narrowing_and_saving_keep_the_chosen_namespaces_policies_and_gaps(tmp_p
 @pytest.mark.parametrize(
     ("status", "expected"),
     [
-        pytest.param(None, {"requests.cpu": 1500, "pods": 2000}, id="no-status"),
-        pytest.param({"requests.cpu": "3"}, {"requests.cpu": 3000, "pods": 2000}, id="the-status-wins"),
+        pytest.param(None, {"requests.cpu": 2100, "pods": 5000}, id="no-status"),
+        pytest.param({"requests.cpu": "3"}, {"requests.cpu": 3000, "pods": 5000}, id="the-status-wins"),
     ],
 )
-def test_a_quotas_use_includes_the_pods_that_a_selector_leaves_out(status, expected):
+def test_a_quotas_use_includes_what_a_selector_leaves_out(status, expected):
     def asking(cpu):
         return pod_spec(container(requests={"cpu": cpu, "memory": "1Gi"}))
 
     whole = observation_of(
         pod("web", asking("500m"), labels={"app": "web"}),
         pod("db", asking("1")),
+        controller("Deployment", "from-git", replicas=3),
+        limit_range({"type": "Container", "defaultRequest": {"cpu": "200m"}}),
         pod("done", asking("8"), phase="Succeeded"),
         pod("elsewhere", asking("8"), namespace="bank"),
         quota({"requests.cpu": "4", "pods": "9"}, status),

@@ -81,6 +81,13 @@ def test_pods_add_injected_containers_and_defaults_but_the_template_wins():
     assert mesh.name == "mesh"
 
 
+@pytest.mark.parametrize(("stated", "expected"), [(None, "usual"), ("high", "high")])
+def test_pods_show_the_default_priority_class_that_a_quota_may_select(stated, expected):
+    db = controller("StatefulSet", "db", pod_spec(priorityClassName=stated))
+    (workload,) = find_workloads(cluster_of(db, pod("db-0", pod_spec(priorityClassName="usual"), owner=db)))
+    assert workload.spec.priority_class_name == expected
+
+
 def test_a_renamed_container_does_not_linger():
     stated = controller("StatefulSet", "db", pod_spec(container("new")))
     (workload,) = find_workloads(cluster_of(stated, pod("db-0", pod_spec(container("old")), owner=stated)))

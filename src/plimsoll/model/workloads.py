@@ -148,6 +148,7 @@ def _as_admitted(template: PodSpec, pods: Sequence[Pod]) -> PodSpec:
         containers=_merge(template.containers, pod.containers),
         init_containers=_merge(template.init_containers, pod.init_containers),
         overhead=pod.overhead,
+        priority_class_name=template.priority_class_name or pod.priority_class_name,
     )
 
 
