@@ -115,7 +115,7 @@ def test_a_json_patch_with_nothing_to_patch_fails_the_build(write, tmp_path, abs
 def test_a_request_stays_under_an_hpa_that_a_controller_writes(write, tmp_path):
     owner = {"apiVersion": "keda.sh/v1alpha1", "kind": "ScaledObject", "name": "queue", "controller": True}
     autoscaler = OBJECTS[1] | {"metadata": OBJECTS[1]["metadata"] | {"ownerReferences": [owner]}}
-    assert "change that in ScaledObject queue (50% → " in write([WEB, autoscaler], USAGE).err
+    assert "ScaledObject patched/queue" in write([WEB, autoscaler], USAGE).out
     (patched,) = built(tmp_path, [WEB])
     requests = patched["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]
     assert (requests["cpu"], requests["memory"] != SIZE["memory"]) == (SIZE["cpu"], True)

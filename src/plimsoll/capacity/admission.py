@@ -1,5 +1,6 @@
 """What controllers and the API server do to a pod before the scheduler sees it."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -10,7 +11,8 @@ from plimsoll.capacity.ledger import Ledger
 from plimsoll.capacity.reasons import Reason, Stop
 from plimsoll.model import limit_range, resource_quota
 from plimsoll.model.objects import Cluster, LimitRange, PodSpec, ResourceQuota, RuntimeClass
-from plimsoll.model.resource_quota import Charge, Room
+from plimsoll.model.pods import effective_requests
+from plimsoll.model.resource_quota import Charge, Room, charge_of
 from plimsoll.model.scheduling import Effect, Toleration
 
 _REVISION_LABELS = {"Deployment": "pod-template-hash", "StatefulSet": "controller-revision-hash"}
@@ -95,14 +97,31 @@ def refusal_of(admitted: Component, cluster: Cluster) -> Stop | None:
                     Reason.NODE_SELECTOR,
                     f"RuntimeClass {runtime.metadata.name} needs {key}={value}, not {own}",
                 )
-    for message in limit_range.violations(spec, ranges_for(admitted, cluster)):
+    quotas = [each for each in cluster.quotas if each.metadata.namespace == admitted.ref.namespace]
+    return namespace_refusal(spec, ranges_for(admitted, cluster), quotas)
+
+
+def namespace_refusal(
+    spec: PodSpec, ranges: Sequence[LimitRange], quotas: Iterable[ResourceQuota]
+) -> Stop | None:
+    """Return why a namespace refuses a pod that has its defaults, however much room its quotas have."""
+    for message in limit_range.violations(spec, ranges):
         return Stop(Reason.LIMIT_RANGE, message)
-    for quota in cluster.quotas:
-        is_ours = quota.metadata.namespace == admitted.ref.namespace
-        if is_ours and resource_quota.applies(quota, admitted.charge):
+    for quota in quotas:
+        if resource_quota.applies(quota, charge_of(spec, effective_requests(spec))):
             for message in resource_quota.omissions(quota, spec):
                 return Stop(Reason.QUOTA, message)
     return None
+
+
+def quota_use(quota: ResourceQuota, ledger: Ledger, *, status_may_lag: bool) -> Counter[str]:
+    """Return what a quota has in use, in thousandths. A status that may lag counts only if it is higher."""
+    stated = {name: amount.milli_value for name, amount in quota.status.used.items()}
+    # A quota that no controller has looked at yet, as in a manifest, has no status.
+    if not status_may_lag and quota.hard.keys() <= stated.keys():
+        return Counter(stated)
+    counted = resource_quota.total(quota, ledger.charges.get(quota.metadata.namespace, {}).items())
+    return counted | Counter(stated) if status_may_lag else Counter({**counted, **stated})
 
 
 def quota_room(
@@ -116,11 +135,7 @@ def quota_room(
     for quota in quotas:
         namespace = quota.metadata.namespace
         used = resource_quota.total(quota, _charges(promised, namespace))
-        # A quota that no controller has looked at yet, as in a manifest, has no status.
-        if uncounted := quota.hard.keys() - quota.status.used.keys():
-            counted = resource_quota.total(quota, ledger.charges.get(namespace, {}).items())
-            used.update({name: counted[name] for name in uncounted})
-        used.update({name: amount.milli_value for name, amount in quota.status.used.items()})
+        used.update(quota_use(quota, ledger, status_may_lag=False))
         each_set = resource_quota.total(quota, _charges(wanted, namespace))
         rooms.append(resource_quota.room(quota, used, each_set))
     return min(filter(None, rooms), default=None)

@@ -1,7 +1,7 @@
 """The flags that `scan` and `plan` share: how to advise, and what to do with the advice."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -18,34 +18,60 @@ from plimsoll.sizing.risk import Horizon, Profile, Sizing, Strategy
 
 if TYPE_CHECKING:
     from plimsoll.collect.observation import Observation
+    from plimsoll.model.objects import Cluster
+    from plimsoll.model.usage import History
     from plimsoll.model.workloads import Workload
     from plimsoll.plan.resizing import Resizing
     from plimsoll.report.scan.result import Scan
+    from plimsoll.sizing.advice import WorkloadAdvice
 
 _LIMIT_POLICIES = "|".join(LimitPolicy)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Advising:
     observe: Observe
     policies: dict[Resource, ResourcePolicy]
     sizing: Sizing
     patches: Path | None
     most_saving: float | None
+    # What `scan` last advised, and from which objects. `write_patches` reviews their earlier patches.
+    _scanned: tuple[Sequence["WorkloadAdvice"], "Cluster | None"] = field(default=((), None), init=False)
+
+    def observe_without_selector(self) -> "Observation":
+        """Read the namespaces in scope whole, since the workloads that -l leaves out share their quotas."""
+        from plimsoll.model.selectors import LabelSelector
+
+        return self.observe._replace(source=replace(self.observe.source, selector=LabelSelector()))()
 
     def scan(self, whole: "Observation") -> "Scan":
-        """Advise the workloads that -n and -l choose. `whole` holds their namespaces' other workloads too."""
+        """Return checked advice for the workloads of `whole` that -n and -l choose."""
         from plimsoll.collect.observe import narrowed
+        from plimsoll.plan.triage import triage, workloads_to_advise
+
+        source = self.observe.source
+        chosen = {
+            each.ref
+            for each in whole.workloads
+            if source.namespace in (None, each.ref.namespace) and source.selector.matches(each.labels)
+        }
+        workloads = workloads_to_advise(chosen, whole.workloads, whole.cluster)
+        scan = self._advise(narrowed(whole, source), workloads, whole.history)
+        advice = triage(scan.workloads, whole.cluster) if whole.cluster else scan.workloads
+        advice = [each for each in advice if each.workload.ref in chosen]
+        self._scanned = advice, whole.cluster
+        return replace(scan, workloads=advice)
+
+    def _advise(self, seen: "Observation", workloads: Sequence["Workload"], history: "History") -> "Scan":
         from plimsoll.report.scan.result import Scan, missed_risks
         from plimsoll.sizing.advise import advise
 
-        seen = narrowed(whole, self.observe.source)
         if self.most_saving is not None and not (seen.workloads and seen.history.containers):
             raise PlimsollError(
                 "; ".join(["--fail-above has no workload with history to judge", *seen.warnings])
             )
         sizing, nodes = self.sizing, seen.cluster.nodes if seen.cluster else ()
-        advice = advise(seen.workloads, seen.history, nodes, self.policies, sizing)
+        advice = advise(workloads, history, nodes, self.policies, sizing)
         warnings = (*seen.warnings, *missed_risks(sizing, advice.calibrations))
         if sizing.strategy is not Strategy.PLIMSOLL and sizing != Sizing(sizing.strategy):
             warnings += (
@@ -54,15 +80,26 @@ class Advising:
         return Scan(advice.workloads, seen.history, self.policies, sizing, advice.calibrations, warnings)
 
     def write_patches(self, resizings: Sequence["Resizing"], held: Sequence["Workload"] = ()) -> list[str]:
-        """Returns warnings."""
+        """Write the patches if --patches is given, and return warnings. `held` have changes that get none."""
         if self.patches is None:
             return []
+        from plimsoll.collect.without_namespace import objects_without_namespace
+        from plimsoll.model.objects import Cluster
+        from plimsoll.plan.resizing import patch_of
         from plimsoll.report.patches import write_patches
 
-        warnings, written = (
-            write_patches(self.patches, resizings, held),
-            sum(bool(r.holder) for r in resizings),
+        advice, cluster = self._scanned
+        # --explain leaves out workloads that have changes, whose earlier patches must then stay.
+        refs = {each.workload.ref for each in resizings} | {each.ref for each in held}
+        reviewed = [each for each in advice if each.workload.ref in refs or patch_of(each) is None]
+        warnings = write_patches(
+            self.patches,
+            resizings,
+            reviewed,
+            cluster or Cluster(),
+            objects_without_namespace(self.observe.source),
         )
+        written = sum(bool(each.holder) for each in resizings)
         tell(f"Wrote patches for {counted(written, 'workload')} to {self.patches}.")
         return warnings
 

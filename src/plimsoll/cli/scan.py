@@ -27,23 +27,25 @@ def scan(
     no_headers: Annotated[bool, Option("--no-headers", help="Print rows only.")] = False,
 ) -> None:
     """Advise what each container should request, and say why. Only reads."""
+    from plimsoll.plan.resizing import patch_of
     from plimsoll.report.formats import serialised
     from plimsoll.report.scan.document import scan_document
     from plimsoll.report.scan.explain import render_explanation
     from plimsoll.report.scan.flat import render_csv, render_wide
     from plimsoll.report.scan.table import render_table
+    from plimsoll.sizing.advice import parts_of
 
-    result = advising.scan(advising.observe()).sorted(sort_by)
+    result = advising.scan(advising.observe_without_selector()).sorted(sort_by)
     if explain is not None:
         result = result.only(explain)
 
-    resizings = []
-    if advising.patches or output is AdviceOutput.MARKDOWN:
-        from plimsoll.plan.resizing import left_to_owners, worth_patching
-
-        resizings = worth_patching(result.workloads)
-        warnings = *result.warnings, *left_to_owners(result.workloads), *advising.write_patches(resizings)
-        result = replace(result, warnings=warnings)
+    resizings = [patch for each in result.workloads if (patch := patch_of(each))]
+    withheld = [
+        each.workload
+        for each in result.workloads
+        if any(p.withheld for p in parts_of(each.containers).values())
+    ]
+    result = replace(result, warnings=(*result.warnings, *advising.write_patches(resizings, withheld)))
 
     width = terminal_width()
     headers = not no_headers

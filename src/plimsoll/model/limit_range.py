@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from plimsoll.model.objects import Container, LimitRange, PodSpec, Quantities, Requirements
 from plimsoll.model.pods import container_limits, container_requests, pod_level_requests
+from plimsoll.model.quantity import Quantity
 
 
 def with_defaults(spec: PodSpec, ranges: Sequence[LimitRange]) -> PodSpec:
@@ -74,5 +75,10 @@ def _breaches(item: LimitRange.Item, resources: Requirements) -> Iterator[str]:
     for name, ratio in item.max_limit_request_ratio.items():
         if not (requests.get(name) and limits.get(name)):
             yield f"needs both a request and a limit for {name}"
-        elif limits[name].milli_value * 1000 > ratio.milli_value * requests[name].milli_value:
+        elif exceeds_ratio(requests[name], limits[name], ratio):
             yield f"may use {limits[name]} of {name}, over {ratio} times its request of {requests[name]}"
+
+
+def exceeds_ratio(request: Quantity, limit: Quantity, ratio: Quantity) -> bool:
+    """Compare in floating point, like the API server, which refuses some sizes exactly at the ratio."""
+    return limit.milli_value / request.milli_value * 1000 > ratio.milli_value

@@ -24,7 +24,13 @@ class Charge(NamedTuple):
 
 class Room(NamedTuple):
     times: int
-    message: str
+    # Both are for people: what the tightest key has left, and how much of it is wanted.
+    left: str
+    wanted: str
+
+    @property
+    def message(self) -> str:
+        return f"{self.left}, and each takes {self.wanted}"
 
 
 def charge_of(spec: PodSpec, requests: Quantities) -> Charge:
@@ -87,9 +93,7 @@ def room(quota: ResourceQuota, used: Mapping[str, int], wanted: Mapping[str, int
     left, each = (
         _shown(name, amount) for amount in (max(hard.milli_value - used.get(name, 0), 0), wanted[name])
     )
-    return Room(
-        count, f"ResourceQuota {quota.metadata.name} has {left} of {hard} {name} left, and each takes {each}"
-    )
+    return Room(count, f"ResourceQuota {quota.metadata.name} has {left} of {hard} {name} left", each)
 
 
 def _shown(key: str, thousandths: int) -> str:

@@ -1,6 +1,5 @@
 """Whether a pod may have a new size: against its node, its namespace's limits, and what it has used."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -8,10 +7,12 @@ from enum import Enum, auto
 import numpy as np
 from msgspec.structs import replace
 
+from plimsoll.capacity.admission import namespace_refusal, quota_use
 from plimsoll.capacity.components import Component
 from plimsoll.capacity.eligibility import eligible_nodes
 from plimsoll.capacity.fit import fit_on_nodes
 from plimsoll.capacity.ledger import Ledger
+from plimsoll.capacity.reasons import Reason as AdmissionReason
 from plimsoll.model import limit_range, resource_quota
 from plimsoll.model.objects import Cluster, LimitRange, Pod, PodSpec, ResourceQuota
 from plimsoll.model.owners import ref_of
@@ -42,17 +43,22 @@ class Ground:
     quotas: dict[str, dict[str, ResourceQuota]] = field(default_factory=dict)
     hot_nodes: set[str] = field(default_factory=set)
 
+    def ranges_in(self, namespace: str) -> list[LimitRange]:
+        return list(self.limit_ranges.get(namespace, {}).values())
+
+    def quotas_in(self, namespace: str) -> list[ResourceQuota]:
+        return list(self.quotas.get(namespace, {}).values())
+
 
 def check(pod: Pod, sizes: Sizes, how: How, ground: Ground, peaks: Mapping[str, float]) -> Finding | None:
     """The first thing in the way. `peaks` are of memory, by container, and only for our own advice."""
     spec, namespace = with_sizes(pod.spec, sizes), pod.metadata.namespace
     old = [] if how is How.CREATED else [(charge_of(pod.spec, held_requests(pod)), 1)]
-    new = [(charge_of(spec, effective_requests(spec)), 1)]
     return (
         next(own_faults(pod, sizes, how, ground.hot_nodes, peaks), None)
-        or outside_ranges(spec, [*ground.limit_ranges.get(namespace, {}).values()])
-        or next(over_quota(namespace, old, new, ground), None)
-        or _lack_of_room(pod, spec, how, ground.ledger)
+        or refused_by_namespace(spec, ground.ranges_in(namespace), ground.quotas_in(namespace))
+        or _over_quota(namespace, old, spec, ground)
+        or lack_of_room(pod, spec, how, ground.ledger)
     )
 
 
@@ -62,7 +68,7 @@ def own_faults(
     yield from _too_small(sizes_of(pod.spec), sizes)
     for name, size in sizes.items():
         for resource, limit in size.limits.items():
-            if (request := size.requests.get(resource, limit)) > limit or not limit:
+            if (request := size.requests.get(resource, limit)) > limit:
                 yield Finding(
                     Reason.INVALID_SIZE, f"{name} would request {request} {resource} under a limit of {limit}"
                 )
@@ -93,30 +99,31 @@ def _too_small(before: Sizes, after: Sizes) -> Iterator[Finding]:
             )
 
 
-def outside_ranges(spec: PodSpec, ranges: Sequence[LimitRange]) -> Finding | None:
-    found = limit_range.violations(limit_range.with_defaults(spec, ranges), ranges) if ranges else ()
-    return next((Finding(Reason.LIMIT_RANGE, each) for each in found), None)
+def refused_by_namespace(
+    spec: PodSpec, ranges: Sequence[LimitRange], quotas: Sequence[ResourceQuota]
+) -> Finding | None:
+    """Apply the rules of `fit`: LimitRanges with their defaults, and the keys that quotas require."""
+    stop = namespace_refusal(limit_range.with_defaults(spec, ranges) if ranges else spec, ranges, quotas)
+    if stop is None:
+        return None
+    return Finding(Reason.QUOTA if stop.reason is AdmissionReason.QUOTA else Reason.LIMIT_RANGE, stop.detail)
 
 
-def over_quota(
-    namespace: str,
-    old: Sequence[tuple[Charge, int]],
-    new: Sequence[tuple[Charge, int]],
-    ground: Ground,
-    booked: Sequence[tuple[Charge, int]] = (),
-) -> Iterator[Finding]:
-    """`booked` are changes that the ledger does not hold."""
-    for quota in ground.quotas.get(namespace, {}).values():
+def _over_quota(
+    namespace: str, old: Sequence[tuple[Charge, int]], spec: PodSpec, ground: Ground
+) -> Finding | None:
+    for quota in ground.quotas_in(namespace):
+        admitted = limit_range.with_defaults(spec, ground.ranges_in(namespace))
+        new = [(charge_of(admitted, effective_requests(admitted)), 1)]
         more = resource_quota.total(quota, new) - resource_quota.total(quota, old)
         # Its status may not show our latest resize yet.
-        used = resource_quota.total(quota, ground.ledger.charges.get(namespace, {}).items())
-        used |= Counter({name: each.milli_value for name, each in quota.status.used.items()})
-        used.update(resource_quota.total(quota, booked))
+        used = quota_use(quota, ground.ledger, status_may_lag=True)
         if (room := resource_quota.room(quota, used, more)) and not room.times:
-            yield Finding(Reason.QUOTA, room.message)
+            return Finding(Reason.QUOTA, room.message)
+    return None
 
 
-def _lack_of_room(pod: Pod, spec: PodSpec, how: How, ledger: Ledger) -> Finding | None:
+def lack_of_room(pod: Pod, spec: PodSpec, how: How, ledger: Ledger) -> Finding | None:
     requests, held, node = effective_requests(spec), held_requests(pod), spec.node_name
     wanted = {name: units(name, requests[name]) for name in Resource if name in requests}
     more = {

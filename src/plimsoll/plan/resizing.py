@@ -1,36 +1,32 @@
-"""`scan`'s advice as changes to templates, through the check that the operator uses."""
+"""Checked advice as changes to pod templates: those that get a patch, and those to make by hand."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
-from plimsoll.guard.marks import TAINT
-from plimsoll.model.objects import Cluster, Controller, Metadata, Pod, Requirements
-from plimsoll.model.owners import Ref, ref_of
-from plimsoll.model.pods import effective_requests
-from plimsoll.model.resource_quota import Charge, charge_of
+from plimsoll.model.objects import Cluster, Controller
+from plimsoll.model.owners import Ref
 from plimsoll.model.sizes import Change, Sizes, changes, sizes_of, with_sizes
-from plimsoll.model.units import MIB, Resource, spelled
+from plimsoll.model.units import Resource
 from plimsoll.model.workloads import Workload
-from plimsoll.plan.check import Ground, How, check, over_quota
 from plimsoll.plan.reasons import Finding, Reason
-from plimsoll.sizing.advice import TargetAdvice, WorkloadAdvice
+from plimsoll.plan.templates import holder_of
+from plimsoll.plan.triage import triage
+from plimsoll.sizing.advice import NoteCode, Parts, TargetAdvice, WorkloadAdvice, parts_of
 from plimsoll.sizing.autoscaling import advise_targets
+from plimsoll.sizing.workload_advice import advised_sizes, reserved_by
 
-# A change is not worth a rollout unless it is at least this share, and this much.
-_NOTABLE_SHARE, _NOTABLE = 0.05, {Resource.CPU: 0.01, Resource.MEMORY: 16 * MIB}
-_Charges = Sequence[tuple[Charge, int]]
+__all__ = ["Checked", "Resizing", "by_hand_of", "checked", "holder_of", "patch_of", "totals_after"]
 
 
 @dataclass(frozen=True, eq=False)
 class Resizing:
     advice: WorkloadAdvice
     holder: Controller | None  # whose template it is, if that is known
-    sizes: Sizes  # of the containers that it may change
+    sizes: Sizes  # of the containers that change
     targets: Sequence[TargetAdvice]
+    # The objects to change by hand, such as "Cluster yard/pg". It is empty for a patch.
+    edit_in: str = ""
 
     @property
     def workload(self) -> Workload:
@@ -40,106 +36,43 @@ class Resizing:
     def changes(self) -> list[Change]:
         return changes(sizes_of(self.workload.spec), self.sizes)
 
-    @property
-    def edit_in(self) -> str:
-        """Name the object to change by hand, such as "Cluster yard/pg". It is empty where a patch works."""
-        holder, ref = self.holder, self.workload.ref
-        if holder and (owner := holder.metadata.controller):
-            return f"{owner.kind} {ref.namespace}/{owner.name}"
-        return "" if holder and holder.kind != "Job" else f"{ref.kind} {ref}"
-
-    @property
-    def is_trivial(self) -> bool:
-        def is_notable(change: Change) -> bool:
-            if not (change.old and change.new):
-                return True
-            least = max(_NOTABLE_SHARE * float(change.old), _NOTABLE[change.resource])
-            return abs(float(change.new) - float(change.old)) >= least
-
-        return not (self.advice.gravest.is_danger or any(map(is_notable, self.changes)))
+    def growth(self, resource: Resource, pods: int) -> float:
+        """Return how much more this many pods reserve at the new sizes. A saving is negative."""
+        spec = self.workload.spec
+        old, new = reserved_by(spec, with_sizes(spec, self.sizes), resource, pods)
+        return new - old
 
 
-def holder_of(workload: Workload) -> Controller | None:
-    """The object whose template a patch has to change."""
-    with_templates = [each for each in workload.controllers if each.template]
-    if stating := [
-        each for each in with_templates if each.kind in ("Deployment", "StatefulSet", "DaemonSet")
-    ]:
-        return stating[-1]
-    return next((each for each in with_templates if ref_of(each) == workload.ref), None)
+def patch_of(advice: WorkloadAdvice) -> Resizing | None:
+    """Return the changes of checked advice that totals count, or None if there are none."""
+    return _resizing(
+        advice, {k: part for k, part in parts_of(advice.containers).items() if not part.withheld}
+    )
 
 
-def _fixed_targets(advice: WorkloadAdvice) -> dict[Resource, str]:
-    """Where the target would have to change in an HPA that a controller such as KEDA writes."""
-    owners = {each.metadata.name: each.metadata.controller for each in advice.workload.autoscalers}
-    return {
-        target.resource: f"{owner.kind} {owner.name} ({target.current}% → {target.advised}%)"
-        for target in advice.targets
-        if target.advised != target.current and (owner := owners[target.autoscaler])
-    }
+def by_hand_of(advice: WorkloadAdvice) -> Resizing | None:
+    """Return the changes to make by hand together with the patched ones, or None if there are none."""
+    parts = {key: part for key, part in parts_of(advice.containers).items() if not part.is_held_back}
+    return _resizing(advice, parts) if any(part.is_by_hand for part in parts.values()) else None
 
 
-def left_to_owners(advice: Iterable[WorkloadAdvice]) -> Iterator[str]:
-    for each in advice:
-        for resource, owner in _fixed_targets(each).items():
-            yield (
-                f"{each.workload.ref} keeps its {resource.label}: no patch can change the HPA's target, "
-                f"so change that in {owner} together with the request"
-            )
-
-
-def resizing_of(advice: WorkloadAdvice) -> Resizing | None:
-    """A container that admission injects is in no template, and so keeps its size."""
-    workload, holder, fixed = advice.workload, holder_of(advice.workload), _fixed_targets(advice)
-    template = holder.template.spec if holder and holder.template else workload.spec
-    before, stated, sizes = sizes_of(workload.spec), {each.name for each in template.long_running}, {}
-    for container in advice.containers:
-        proposals = {
-            r: each.proposal for r, each in container.resources.items() if each.proposal and r not in fixed
-        }
-        if proposals and container.name in stated:
-            requests, limits = dict(before[container.name].requests), dict(before[container.name].limits)
-            for resource, (request, limit) in ((r, each.size) for r, each in proposals.items()):
-                requests[resource.value] = spelled(resource, request or 0)
-                limits.pop(resource, None)
-                limits |= {resource.value: spelled(resource, limit)} if limit else {}
-            sizes[container.name] = Requirements(requests, limits)
-    if not changes(before, sizes):
+def _resizing(advice: WorkloadAdvice, parts: Parts) -> Resizing | None:
+    workload = advice.workload
+    if not (sizes := advised_sizes(workload, parts)):
         return None
-    return Resizing(advice, holder, sizes, advise_targets(workload, with_sizes(workload.spec, sizes))[0])
-
-
-def worth_patching(advice: Iterable[WorkloadAdvice]) -> list[Resizing]:
-    return [each for each in map(resizing_of, advice) if each and not (each.is_trivial or each.edit_in)]
+    targets, _ = advise_targets(workload, with_sizes(workload.spec, sizes))
+    places = dict.fromkeys(place for p in parts.values() if p.withheld for place in p.withheld.edit_in)
+    return Resizing(advice, holder_of(workload), sizes, targets, " and ".join(places))
 
 
 def totals_after(
     resizings: Sequence[Resizing], totals: Mapping[Resource, tuple[float, float]]
 ) -> dict[Resource, tuple[float, float]]:
-    """`totals` of requests, today and as advised, if only these changes are made."""
-
-    def growth(each: Resizing, resource: Resource) -> float:
-        specs = each.workload.spec, with_sizes(each.workload.spec, each.sizes)
-        old, new = (float(effective_requests(spec).get(resource) or 0) for spec in specs)
-        return (new - old) * each.workload.replicas
-
-    return {r: (now, now + sum(growth(each, r) for each in resizings)) for r, (now, _) in totals.items()}
-
-
-def ground_of(cluster: Cluster) -> Ground:
-    ground = Ground(
-        hot_nodes={n.metadata.name for n in cluster.nodes if any(t.key == TAINT for t in n.spec.taints)}
-    )
-    for node in cluster.nodes:
-        ground.ledger.set_node(node.metadata.name, node)
-    for each in cluster.limit_ranges:
-        ground.limit_ranges.setdefault(each.metadata.namespace, {})[each.metadata.name] = each
-    for quota in cluster.quotas:
-        ground.quotas.setdefault(quota.metadata.namespace, {})[quota.metadata.name] = quota
-    # Only quotas need them: a new pod is checked against whole nodes.
-    for pod in (pod for pod in cluster.pods if pod.metadata.namespace in ground.quotas):
-        ground.ledger.set_pod((pod.metadata.namespace, pod.metadata.name), pod)
-    return ground
+    """Return `totals` of requests, today and as advised, if only these changes are made."""
+    return {
+        resource: (now, now + sum(each.growth(resource, each.workload.replicas) for each in resizings))
+        for resource, (now, _) in totals.items()
+    }
 
 
 class Checked(NamedTuple):
@@ -156,57 +89,18 @@ class Checked(NamedTuple):
 
 
 def checked(advice: Iterable[WorkloadAdvice], cluster: Cluster) -> Checked:
-    """Cuts come first, and free quota."""
-    ground, result = ground_of(cluster), Checked({}, {}, {}, set())
-    booked: dict[str, list[tuple[Charge, int]]] = {}
-
-    def growth(each: Resizing) -> float:
-        return sum(new / (old or 1) for old, new in each.advice.reserved.values())
-
-    for resizing in sorted(filter(None, map(resizing_of, advice)), key=growth):
-        if resizing.is_trivial:
-            continue
-        workload, ref = resizing.workload, resizing.workload.ref
-        old, new = (
-            (charge_of(spec, effective_requests(spec)), workload.replicas)
-            for spec in (workload.spec, with_sizes(workload.spec, resizing.sizes))
-        )
-        earlier = booked.setdefault(ref.namespace, [])
-        is_over = partial(_quota_finding, ref.namespace, ground, earlier)
-        if obstacle := _obstacle(resizing, ground) or is_over([old], [new]):
-            result.held[ref] = obstacle
-            continue
-        if resizing.edit_in:
-            result.held[ref] = Finding(Reason.FIXED_TEMPLATE, f"change it by hand in {resizing.edit_in}")
-            result.by_hand[ref] = resizing
-            continue
-        result.accepted[ref] = resizing
-        surges = resizing.holder and resizing.holder.kind == "Deployment"
-        if surges and (is_over([], [(new[0], 1)]) or is_over([old], [new, (old[0], 1)])):
+    """Return what becomes of the advice. Advice that a scan has checked already keeps its result."""
+    result = Checked({}, {}, {}, set())
+    for each in triage(list(advice), cluster):
+        ref = each.workload.ref
+        if patch := patch_of(each):
+            result.accepted[ref] = patch
+        if by_hand := by_hand_of(each):
+            result.by_hand[ref] = by_hand
+            result.held[ref] = Finding(Reason.FIXED_TEMPLATE, f"change it by hand in {by_hand.edit_in}")
+        held = (part.withheld for part in parts_of(each.containers).values() if part.is_held_back)
+        if why := next(held, None):
+            result.held[ref] = Finding(Reason(why.reason), why.message)
+        if any(note.code is NoteCode.NO_ROOM_TO_SURGE for note in each.notes):
             result.tight.add(ref)
-        earlier += [new, (old[0], -old[1])] if ref.namespace in ground.quotas else []
     return result
-
-
-def _quota_finding(
-    namespace: str, ground: Ground, booked: _Charges, old: _Charges, new: _Charges
-) -> Finding | None:
-    found = next(over_quota(namespace, old, new, ground, booked), None)
-    # The quota speaks of each pod, and these are all the replicas at once.
-    return found and found._replace(message=found.message.replace("each takes", "its pods together add"))
-
-
-def _obstacle(resizing: Resizing, ground: Ground) -> Finding | None:
-    workload = resizing.workload
-    peaks = {
-        c.name: e.peak for c in resizing.advice.containers if (e := c.resources[Resource.MEMORY].evidence)
-    }
-    hot = [
-        pod.spec.node_name for pod in workload.pods if pod.active and pod.spec.node_name in ground.hot_nodes
-    ]
-    pod = Pod(
-        Metadata(namespace=workload.ref.namespace), replace(workload.spec, node_name=min(hot, default=""))
-    )
-    # Quotas are checked for all the replicas at once.
-    without_quotas = Ground(ground.ledger, ground.limit_ranges, {}, ground.hot_nodes)
-    return check(pod, resizing.sizes, How.CREATED, without_quotas, peaks)

@@ -7,6 +7,13 @@ from plimsoll.model.units import GIB, Resource, abridged, counted
 from plimsoll.plan.resizing import Resizing
 from plimsoll.report.plan.outcome import Outcome, Table
 from plimsoll.report.scan.result import Scan
+from plimsoll.report.scan.withheld import described
+from plimsoll.report.scan.withheld_tables import (
+    by_hand_table,
+    held_back_table,
+    title_of,
+    unpatched_dangers_table,
+)
 from plimsoll.report.text import printable
 
 # GitHub takes 65,536 characters.
@@ -28,7 +35,10 @@ def render_scan(scan: Scan, resizings: Sequence[Resizing]) -> str:
         f"## Resize {counted(len(resizings), 'workload')}",
         *_table(Table(("REQUESTS", "TODAY", "ADVISED", ""), list(totals), "<>><")),
     ]
-    return _page([*lines, *_changes(resizings), *_warnings(scan.warnings)])
+    lines += _changes(resizings)
+    for table in unpatched_dangers_table, by_hand_table, held_back_table:
+        lines += _table(table(scan.workloads))
+    return _page([*lines, *_warnings(scan.warnings)])
 
 
 def render_plan(outcome: Outcome, resizings: Sequence[Resizing]) -> str:
@@ -46,19 +56,11 @@ def render_plan(outcome: Outcome, resizings: Sequence[Resizing]) -> str:
 
 
 def _changes(resizings: Sequence[Resizing]) -> Iterator[str]:
-    def row(each: Resizing) -> tuple[str, ...]:
-        hpas = (
-            f"HPA {t.autoscaler} {t.resource.label} {t.current}% → {t.advised}%"
-            for t in each.targets
-            if t.current != t.advised
-        )
-        return (
-            f"{each.workload.ref.kind} {each.workload.ref}".strip(),
-            each.advice.gravest,
-            ", ".join([*map(str, each.changes), *hpas]),
-        )
-
-    return _table(Table(("WORKLOAD", "REASON", "CHANGES"), [*map(row, resizings)], "<<<"))
+    rows: list[tuple[str, ...]] = [
+        (title_of(each.workload), each.advice.gravest, described(each.changes, each.targets))
+        for each in resizings
+    ]
+    return _table(Table(("WORKLOAD", "REASON", "CHANGES"), rows, "<<<"))
 
 
 def _table(table: Table) -> Iterator[str]:

@@ -1,263 +1,225 @@
-"""Kustomize patches: one file for each workload, and a component that lists them."""
+"""Kustomize patches: the files of each workload, and a component that lists them."""
 
-import hashlib
-import re
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
-import yaml
-
-from plimsoll.disk import check_replaceable, read_bytes, replacing
-from plimsoll.documents import load_yaml
 from plimsoll.errors import PlimsollError
-from plimsoll.model.names import is_object_name
-from plimsoll.model.objects import Autoscaler, Controller, PodSpec, ResourceMetric
-from plimsoll.model.units import abridged
-from plimsoll.model.workloads import Workload
-from plimsoll.plan.resizing import Resizing, holder_of
+from plimsoll.model.objects import Autoscaler, Cluster, Controller, PodSpec
+from plimsoll.model.owners import Ref
+from plimsoll.model.pods import qos_class
+from plimsoll.model.sizes import Change, Sizes, changes, sizes_of, with_sizes
+from plimsoll.model.units import Resource, abridged
+from plimsoll.plan.earlier_patch import Combined, combined
+from plimsoll.plan.resizing import Resizing
+from plimsoll.plan.template_check import TemplateCheck
+from plimsoll.plan.templates import Figures, figures_for, holder_of, resources_by_name
 from plimsoll.report.formats import Document
-from plimsoll.report.text import printable
-from plimsoll.sizing.advice import Rule, TargetAdvice
-
-_HEADER, _INDEX = "# Written by plimsoll, format 1.\n", "kustomization.yaml"
-_OTHER_INDEXES = "kustomization.yml", "Kustomization"
-_VERSIONS = dict.fromkeys(["Deployment", "StatefulSet", "DaemonSet", "ReplicaSet"], "apps/v1") | {
-    "CronJob": "batch/v1",
-    "ReplicationController": "v1",
-}
-_LONGEST_NAME = 200
-
-# A file's name, its text, and whom it is for if it is a JSON patch.
-_File = tuple[str, str, Document | None]
+from plimsoll.report.kustomize import autoscalers, sizes
+from plimsoll.report.kustomize.files import Address, File, autoscaler_stem, presence_check, stem_of, text_of
+from plimsoll.report.kustomize.folder import Folder
+from plimsoll.sizing.advice import Rule, TargetAdvice, WorkloadAdvice, parts_of
+from plimsoll.sizing.autoscaling import advise_targets
 
 
-def write_patches(folder: Path, resizings: Sequence[Resizing], held: Sequence[Workload] = ()) -> list[str]:
-    """Returns warnings. Earlier patches stay, since without one a workload would go back to its old size."""
-    files = [file for each in resizings if each.holder for file in _files(each, each.holder)]
+def write_patches(
+    path: Path,
+    resizings: Sequence[Resizing],
+    scanned: Sequence[WorkloadAdvice],
+    cluster: Cluster,
+    without_namespace: Collection[Ref],
+) -> list[str]:
+    """Write a patch for each resizing, review the earlier patches of `scanned`, and return warnings.
+
+    `without_namespace` are the objects whose manifests name no namespace.
+    """
+    wanted = {each.workload.ref: each.sizes for each in resizings}
+    check, warnings = TemplateCheck(cluster), list[str]()
+    for each in resizings:
+        check.book(each.workload, each.sizes, {})
     try:
-        if rival := next((name for name in _OTHER_INDEXES if (folder / name).exists()), None):
-            raise PlimsollError(f"{folder} has a {rival} of its own: give the patches another folder")
-        folder.mkdir(parents=True, exist_ok=True)
-        for name in _INDEX, *(name for name, *_ in files):
-            check_replaceable(
-                folder / name, "a patch of Plimsoll's", lambda start: start.startswith(_HEADER.encode())
-            )
-        entries = _earlier_entries(folder) | {
-            name: {"path": name} | ({"target": to} if to else {}) for name, _, to in files
-        }
-        index = {"apiVersion": "kustomize.config.k8s.io/v1alpha1", "kind": "Component"}
-        files.append(
-            (_INDEX, _text([], [index | {"patches": [entries[name] for name in sorted(entries)]}]), None)
-        )
-        for name, text, _ in files:
-            with replacing(folder / name) as file:
-                file.write(text.encode())
-            (folder / name).chmod(0o644)
+        folder = Folder(path)
+        for advice in sorted(scanned, key=lambda each: each.workload.ref):
+            if (holder := holder_of(advice.workload)) and holder.template:
+                patch = _WorkloadPatch(folder, advice, holder, holder.template.spec, without_namespace)
+                warnings += patch.update(wanted.get(advice.workload.ref, {}), check)
+        folder.save()
     except OSError as error:
-        raise PlimsollError(f"cannot write patches to {folder}: {error.strerror}") from None
-    return list(_warnings(resizings, held, entries))
-
-
-def _warnings(
-    resizings: Sequence[Resizing], held: Sequence[Workload], listed: Container[str]
-) -> Iterator[str]:
+        raise PlimsollError(f"cannot write patches to {path}: {error.strerror}") from None
     if unknown := [str(each.workload.ref) for each in resizings if not each.holder]:
-        yield f"no patch is written where the pod template is not known: {abridged(unknown)}"
-    for each in held:
-        if (holder := holder_of(each)) and (name := f"{_stem(holder)}.yaml") in listed:
-            yield f"{each.ref} is held back, but an earlier {name} stays: delete it unless it is merged"
+        warnings.append(f"no patch is written where the pod template is not known: {abridged(unknown)}")
+    withheld = [
+        f"{each.workload.ref} ({', '.join(sorted(reasons))})"
+        for each in scanned
+        if (reasons := {part.withheld.reason for part in parts_of(each.containers).values() if part.withheld})
+    ]
+    if withheld:
+        warnings.append(f"some changes get no patch, and the report says why: {abridged(withheld)}")
+    return warnings
 
 
-def _earlier_entries(folder: Path) -> dict[str, Document]:
-    documents = load_yaml(read_bytes(folder / _INDEX), folder / _INDEX) if (folder / _INDEX).exists() else []
-    match documents:
-        case [{"patches": [*entries]}]:
-            return {
-                str(e["path"]): e
-                for e in entries
-                if isinstance(e, dict) and (folder / str(e.get("path"))).is_file()
-            }
-    return {}
+class _WorkloadPatch:
+    """The files of one workload and its HPAs."""
 
+    def __init__(
+        self,
+        folder: Folder,
+        advice: WorkloadAdvice,
+        holder: Controller,
+        template: PodSpec,
+        without_namespace: Collection[Ref],
+    ) -> None:
+        self._folder, self._advice, self._holder, self._template = folder, advice, holder, template
+        self._workload, self._without_namespace = advice.workload, without_namespace
+        self._stem = stem_of(holder.metadata.namespace, holder.kind, holder.metadata.name)
+        self._name = f"{self._stem}.yaml"
+        self._is_custom = bool(holder.api_version) or holder.kind not in sizes.API_VERSIONS
 
-def _files(resizing: Resizing, holder: Controller) -> Iterator[_File]:
-    """Kustomize would replace a custom kind's containers whole, and an HPA's metrics."""
-    stem, reasons, merged = _stem(holder), list(_reasons(resizing)), []
-    assert holder.template is not None
-    steps = ["spec", *(["jobTemplate", "spec"] if holder.spec.job_template else []), "template", "spec"]
-    entries = list(_entries(resizing, holder.template.spec))
-    if holder.api_version or holder.kind not in _VERSIONS:
-        operations = [op for entry in entries for op in _operations(steps, holder.template.spec, *entry)]
-        yield f"{stem}.yaml", _text(reasons, [operations]), _target(holder.kind, holder)
-        if holder.api_version:
-            yield _presence(stem, holder.api_version, holder.kind, holder)
-    else:
-        body: Document = {}
-        for list_name, _, entry in entries:
-            body.setdefault(list_name, []).append(entry)
-        for step in reversed(steps):
-            body = {step: body}
-        merged.append(_head(_VERSIONS[holder.kind], holder.kind, holder) | body)
-
-    for autoscaler in (each for each in resizing.workload.autoscalers if not each.metadata.controller):
-        if targets := [each for each in resizing.targets if each.autoscaler == autoscaler.metadata.name]:
-            patch, kind = _autoscaler_patch(autoscaler, targets), "HorizontalPodAutoscaler"
-            if merged and isinstance(patch, dict):
-                merged.append(_head(autoscaler.api_version, kind, autoscaler) | patch)
-            else:
-                document = (
-                    _head(autoscaler.api_version, kind, autoscaler) | patch
-                    if isinstance(patch, dict)
-                    else patch
-                )
-                yield (
-                    f"{_stem(autoscaler, 'hpa')}.yaml",
-                    _text([f"Goes with {stem}.yaml."], [document]),
-                    _target(kind, autoscaler),
-                )
-                yield _presence(_stem(autoscaler, "hpa"), autoscaler.api_version, kind, autoscaler)
-    if len(merged) > 1:
-        # In one file, so that neither is merged alone. An older Kustomize quotes this line in its error.
-        reasons.append("A patch of several objects needs Kustomize 5.2, or kubectl 1.31.")
-    if merged:
-        yield f"{stem}.yaml", _text(reasons, merged), None
-
-
-def _presence(stem: str, version: str, kind: str, item: Controller | Autoscaler) -> _File:
-    """Kustomize says nothing when a patch with a target matches no object."""
-    why = f"Changes nothing. It fails the build if {stem}.yaml has nothing to patch."
-    return f"{stem}_present.yaml", _text([why], [_head(version, kind, item)]), None
-
-
-def _entries(resizing: Resizing, template: PodSpec) -> Iterator[tuple[str, int, Document]]:
-    """Whole sizes, so that this can replace an earlier patch."""
-    advice = {each.name: each for each in resizing.advice.containers}
-    for list_name, containers in (
-        ("containers", template.containers),
-        ("initContainers", template.init_containers),
-    ):
-        for index, container in enumerate(containers):
-            if size := resizing.sizes.get(container.name):
-                proposals = ((r.value, each.proposal) for r, each in advice[container.name].resources.items())
-                limits: Document = {
-                    r: None for r, each in proposals if each and each.limit.rule is Rule.NO_LIMIT
-                }
-                sides = {
-                    "requests": {r: str(q) for r, q in size.requests.items()},
-                    "limits": limits | {r: str(q) for r, q in size.limits.items()},
-                }
-                yield (
-                    list_name,
-                    index,
-                    {"name": container.name, "resources": {s: each for s, each in sides.items() if each}},
-                )
-
-
-def _operations(
-    steps: list[str], template: PodSpec, list_name: str, index: int, entry: Document
-) -> Iterator[Document]:
-    path = "/".join(["", *steps, list_name, str(index)])
-    old = (template.containers if list_name == "containers" else template.init_containers)[index].resources
-    sides = {
-        side: {r: str(q) for r, q in getattr(old, side).items()} | entry["resources"].get(side, {})
-        for side in ("requests", "limits")
-    }
-    value = {side: kept for side, each in sides.items() if (kept := {r: q for r, q in each.items() if q})}
-    yield {"op": "test", "path": f"{path}/name", "value": entry["name"]}
-    if old.requests or old.limits:
-        yield from (
-            {"op": "add", "path": f"{path}/resources/{side}", "value": value.get(side, {})} for side in sides
+    def update(self, new: Sizes, check: TemplateCheck) -> list[str]:
+        """Give the workload these sizes, keep what should stay of its earlier patch, and return warnings."""
+        if not (new or self._folder.lists(self._name)):
+            return []
+        try:
+            earlier, earlier_targets, other_documents = self._read()
+        except (AttributeError, LookupError, TypeError, ValueError):
+            raise PlimsollError(
+                f"{self._folder.path / self._name} or its HPA's patch is damaged: restore or delete it"
+            ) from None
+        restated = self._restated_cpu_limits(earlier.figures)
+        kept = {key: amount for key, amount in earlier.figures.items() if key not in restated}
+        patch = combined(self._advice, self._template, new, kept, check)
+        patch = patch._replace(
+            dropped=patch.dropped | {k: n for k, n in restated.items() if k not in patch.figures}
         )
-    else:
-        yield {"op": "add", "path": f"{path}/resources", "value": value}
+        if new or patch.dropped:
+            targets, _ = advise_targets(self._workload, with_sizes(self._workload.spec, patch.sizes))
+            comments = list(self._comments(new, patch, targets))
+            self._write_sizes(earlier._replace(figures=patch.figures), comments, other_documents)
+            for autoscaler in self._workload.autoscalers:
+                self._write_targets(autoscaler, earlier_targets[autoscaler.metadata.name], targets, patch)
+        return list(self._warnings(new, patch, check))
 
+    def _read(self) -> tuple[sizes.Stated, dict[str, autoscalers.Targets], list[Document]]:
+        """Return the earlier sizes, the targets by HPA, and format 1's patches of HPAs not scanned."""
+        documents = self._folder.read(self._name)
+        if not documents:
+            stated = sizes.Stated({}, set())
+        elif self._is_custom:
+            stated = sizes.read_json_patch(self._template, documents[0])
+        else:
+            stated = sizes.read_merge_patch(self._holder, documents[0])
+        inline = {str(each["metadata"]["name"]): each for each in documents[1:]}
+        targets = {}
+        for autoscaler in self._workload.autoscalers:
+            name = autoscaler.metadata.name
+            found = [each for stem in self._stems(autoscaler) for each in self._folder.read(f"{stem}.yaml")]
+            targets[name] = autoscalers.read_targets(autoscaler, inline.pop(name, found[0] if found else []))
+        return stated, targets, list(inline.values())
 
-def _autoscaler_patch(autoscaler: Autoscaler, targets: Sequence[TargetAdvice]) -> Document | list[Document]:
-    advised = {(each.resource.value, each.container): each.advised for each in targets}
-    if autoscaler.api_version == "autoscaling/v1":
-        return {"spec": {"targetCPUUtilizationPercentage": targets[0].advised}}
-    known = autoscaler.resource_metrics
-    if len(known) >= len(autoscaler.spec.metrics) and all(each.target.average_utilization for each in known):
+    def _restated_cpu_limits(self, figures: Figures) -> Figures:
+        """Format 1 restated every CPU limit. One below the template's would undo a raise in the base."""
+        if not self._folder.is_format_1(self._name):
+            return {}
         return {
-            "spec": {"metrics": [_metric(each, advised.get((each.name, each.container))) for each in known]}
+            key: amount
+            for name, resources in resources_by_name(self._template).items()
+            if (amount := figures.get(key := (name, "limits", Resource.CPU.value)))
+            and amount < resources.limits.get(Resource.CPU, amount)
         }
-    operations: list[Document] = []
-    for index, metric in enumerate(autoscaler.spec.metrics):
-        if (
-            (own := metric.resource or metric.container_resource)
-            and own.target.average_utilization
-            and (own.name, own.container) in advised
-        ):
-            path = f"/spec/metrics/{index}/{'containerResource' if own.container else 'resource'}"
-            operations.append({"op": "test", "path": f"{path}/name", "value": own.name})
-            operations.append(
-                {
-                    "op": "replace",
-                    "path": f"{path}/target/averageUtilization",
-                    "value": advised[own.name, own.container],
-                }
-            )
-    return operations
 
+    def _write_sizes(self, stated: sizes.Stated, comments: list[str], others: list[Document]) -> None:
+        holder, presence = self._holder, f"{self._stem}__present.yaml"
+        self._folder.remove(self._name, presence, f"{self._stem}_present.yaml")
+        if not stated.figures:
+            return
+        address = self._address(
+            holder.api_version or sizes.API_VERSIONS.get(holder.kind, ""), holder.kind, holder
+        )
+        if self._is_custom:
+            operations = list(sizes.json_patch(holder, self._template, stated))
+            self._folder.put(File(self._name, text_of(comments, [operations]), target=address.target))
+            self._folder.put(presence_check(presence, address))
+        else:
+            document = address.head | sizes.merge_patch(holder, self._template, stated.figures)
+            self._folder.put(File(self._name, text_of(comments, [document, *others])))
 
-def _metric(metric: ResourceMetric, percent: int | None) -> Document:
-    source = {
-        "name": metric.name,
-        "target": {"type": "Utilization", "averageUtilization": percent or metric.target.average_utilization},
-    }
-    if metric.container:
-        return {"type": "ContainerResource", "containerResource": source | {"container": metric.container}}
-    return {"type": "Resource", "resource": source}
+    def _write_targets(
+        self,
+        autoscaler: Autoscaler,
+        earlier: autoscalers.Targets,
+        advised: Sequence[TargetAdvice],
+        patch: Combined,
+    ) -> None:
+        stems, percents = self._stems(autoscaler), dict(earlier.percents)
+        self._folder.remove(*(f"{stem}{end}.yaml" for stem in stems for end in ("", "_v1", "_present")))
+        moved = {each.resource.value for each in self._changes(patch.sizes) if each.side == "requests"}
+        moved |= {resource for _, side, resource in patch.dropped if side == "requests"}
+        for target in (each for each in advised if each.autoscaler == autoscaler.metadata.name):
+            key = target.resource.value, target.container
+            if target.advised != target.current:
+                percents[key] = target.advised
+            elif target.resource in moved and percents.get(key) != target.current:
+                # It went with requests that the patch no longer gives.
+                percents.pop(key, None)
+        if percents and patch.figures and not autoscaler.metadata.controller:
+            address = self._address(autoscaler.api_version, autoscalers.KIND, autoscaler)
+            targets, comment = earlier._replace(percents=percents), f"Goes with {self._name}."
+            for file in autoscalers.autoscaler_files(stems[0], address, autoscaler, targets, comment):
+                self._folder.put(file)
 
+    def _stems(self, autoscaler: Autoscaler) -> tuple[str, str]:
+        """Return how the names of an HPA's files start, today and in format 1."""
+        name = autoscaler.metadata.name
+        return autoscaler_stem(self._stem, name), stem_of(autoscaler.metadata.namespace, "hpa", name)
 
-def _reasons(resizing: Resizing) -> Iterator[str]:
-    changes = resizing.changes
-    for container in resizing.advice.containers:
-        for resource, advice in container.resources.items():
-            if own := [
-                each for each in changes if (each.container, each.resource) == (container.name, resource)
-            ]:
+    def _address(self, api_version: str, kind: str, item: Controller | Autoscaler) -> Address:
+        namespace, name = item.metadata.namespace, item.metadata.name
+        return Address(
+            api_version,
+            kind,
+            "" if Ref(namespace, kind, name) in self._without_namespace else namespace,
+            name,
+        )
+
+    def _changes(self, new: Sizes) -> list[Change]:
+        return changes(sizes_of(self._workload.spec), new)
+
+    def _comments(self, new: Sizes, patch: Combined, targets: Sequence[TargetAdvice]) -> Iterator[str]:
+        found = self._changes(new)
+        for key, part in parts_of(self._advice.containers).items():
+            if own := [each for each in found if (each.container, each.resource) == key]:
                 yield ", ".join(map(str, own))
-                yield f"  {advice.reason}: {advice.message}"
-    for each in resizing.targets:
-        if each.advised != each.current:
-            target = f"{each.resource.label} target {each.current}% → {each.advised}%"
-            yield f"HPA {each.autoscaler}: {target}, to scale at the same usage"
-    if (qos := resizing.advice.qos) and qos[0] != qos[1]:
-        yield f"The QoS class changes from {qos[0]} to {qos[1]}."
+                yield f"  {part.reason}: {part.message}"
+                if part.proposal and part.proposal.request.rule is Rule.LIMIT_RANGE:
+                    yield f"  The request is lifted to the {part.proposal.request.why}."
+        for target in targets:
+            if target.advised != target.current:
+                yield f"HPA {target.autoscaler}: {target}, to scale at the same usage"
+        before, after = (
+            qos_class(self._workload.spec),
+            qos_class(with_sizes(self._workload.spec, patch.sizes)),
+        )
+        if before != after:
+            yield f"The QoS class changes from {before} to {after}."
+        stated_now = figures_for(self._workload, self._template, new)
+        if kept := {key: amount for key, amount in patch.figures.items() if key not in stated_now}:
+            yield f"Kept from an earlier patch: {_described(kept)}"
+
+    def _warnings(self, new: Sizes, patch: Combined, check: TemplateCheck) -> Iterator[str]:
+        ref = self._workload.ref
+        if patch.dropped:
+            fate = "no longer sets" if patch.figures else "is removed, and no longer sets"
+            yield f"{self._name} {fate} {_described(patch.dropped)}: {patch.why_dropped}"
+        if patch.pending:
+            yield (
+                f"{self._name} still sets {_described(patch.pending)}, which {ref} does not have yet and "
+                "this report does not count: delete the file and run again to drop that"
+            )
+        elif patch.figures and not new and (finding := check.refusal(self._workload, {}, {})):
+            yield f"{self._name} is in force and stays, but new pods would be refused: {finding.message}"
 
 
-def _head(version: str, kind: str, item: Controller | Autoscaler) -> Document:
-    return {
-        "apiVersion": version,
-        "kind": kind,
-        "metadata": {"name": item.metadata.name, "namespace": item.metadata.namespace},
-    }
-
-
-def _target(kind: str, item: Controller | Autoscaler) -> Document:
-    """Kustomize takes each for a regular expression."""
-    return {"kind": kind} | {
-        key: re.sub(r"[^-\w]", r"\\\g<0>", getattr(item.metadata, key)) for key in ("name", "namespace")
-    }
-
-
-def _stem(item: Controller | Autoscaler, kind: str = "") -> str:
-    """No name of Kubernetes' has an underscore."""
-    parts = (
-        item.metadata.namespace,
-        item.kind.lower() if isinstance(item, Controller) else kind,
-        item.metadata.name,
+def _described(figures: Figures) -> str:
+    return ", ".join(
+        f"{name} {side}.{resource} to {'none' if amount is None else amount}"
+        for (name, side, resource), amount in sorted(figures.items())
     )
-    stem = "_".join(parts)
-    if len(stem) <= _LONGEST_NAME and all(map(is_object_name, parts)):
-        return stem
-    return (
-        f"{re.sub(r'[^-a-z0-9_]', '-', stem)[:_LONGEST_NAME]}_{hashlib.sha256(stem.encode()).hexdigest()[:8]}"
-    )
-
-
-def _text(comments: Sequence[str], documents: Sequence[Any]) -> str:
-    lines = "".join(f"# {printable(each)}\n" for each in comments)
-    return _HEADER + lines + yaml.safe_dump_all(documents, sort_keys=False, allow_unicode=True)

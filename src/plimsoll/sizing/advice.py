@@ -1,5 +1,6 @@
 """Advice, and the codes that say why."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
@@ -78,6 +79,9 @@ class NoteCode(StrEnum):
     EARLIER_REVISION = "EarlierRevision"
     KEEPS_GUARANTEED = "KeepsGuaranteed"
     PODS_DIFFER = "PodsDiffer"
+    BY_HAND = "ByHand"
+    HELD_BACK = "HeldBack"
+    NO_ROOM_TO_SURGE = "NoRoomToSurge"
 
 
 class Note(NamedTuple):
@@ -90,6 +94,15 @@ class Doubt(NamedTuple):
 
     reason: Reason
     message: str
+
+
+class Withheld(NamedTuple):
+    """Why a proposal gets no patch."""
+
+    reason: str  # a code of the check
+    message: str
+    # The objects to change by hand. Without any, the cluster would refuse the change.
+    edit_in: tuple[str, ...] = ()
 
 
 class Size(NamedTuple):
@@ -151,6 +164,7 @@ class ResourceAdvice:
     proposal: Proposal | None
     reason: Reason
     finding: str
+    withheld: Withheld | None = None
 
     @property
     def message(self) -> str:
@@ -159,8 +173,22 @@ class ResourceAdvice:
         return self.finding
 
     @property
-    def outcome(self) -> Size:
+    def advised(self) -> Size:
+        """Return the proposed size, whether or not a patch gives it."""
         return self.proposal.size if self.proposal else self.current
+
+    @property
+    def outcome(self) -> Size:
+        """Return the size that totals count, which is today's where the proposal gets no patch."""
+        return self.current if self.withheld else self.advised
+
+    @property
+    def is_by_hand(self) -> bool:
+        return bool(self.withheld and self.withheld.edit_in)
+
+    @property
+    def is_held_back(self) -> bool:
+        return bool(self.withheld and not self.withheld.edit_in)
 
 
 @dataclass(frozen=True)
@@ -175,6 +203,19 @@ class ContainerAdvice:
         return min((advice.reason for advice in self.resources.values()), key=lambda reason: reason.rank)
 
 
+# By container and resource.
+Parts = dict[tuple[str, Resource], ResourceAdvice]
+
+
+def parts_of(containers: Iterable[ContainerAdvice]) -> Parts:
+    """Return the advice for each resource of each container."""
+    return {
+        (container.name, resource): advice
+        for container in containers
+        for resource, advice in container.resources.items()
+    }
+
+
 @dataclass(frozen=True)
 class TargetAdvice:
     """An HPA's utilisation target, in percent of requests."""
@@ -184,6 +225,9 @@ class TargetAdvice:
     container: str | None
     current: int
     advised: int
+
+    def __str__(self) -> str:
+        return f"{self.resource.label} target {self.current}% → {self.advised}%"
 
 
 @dataclass(frozen=True)
@@ -195,6 +239,8 @@ class WorkloadAdvice:
     # What all replicas reserve, now and as advised. A resource is absent if today's request is unknown.
     reserved: dict[Resource, tuple[float, float]]
     notes: tuple[Note, ...]
+    # Once it is checked, the targets, QoS class and totals count only the proposals that get a patch.
+    is_checked: bool = False
 
     @property
     def gravest(self) -> Reason:

@@ -42,9 +42,8 @@ def _utilisation_targets(workload: Workload) -> Iterator[tuple[str, Resource, st
 
 def _new_target(target: TargetAdvice, requested: float) -> Note:
     point = target.resource.show(requested * target.current / 100)
-    change = f"{target.resource.label} target {target.current}% → {target.advised}%"
     each = "container" if target.container else "pod"
-    message = f"HPA {target.autoscaler} needs {change} to keep scaling at {point} a {each}"
+    message = f"HPA {target.autoscaler} needs {target} to keep scaling at {point} a {each}"
     if target.advised > 100:
         message += "; that is more than it will request, so a full node may not supply it"
     return Note(NoteCode.HPA_TARGET, message)

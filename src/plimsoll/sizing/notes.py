@@ -42,7 +42,8 @@ def _pod_level_messages(advised: PodSpec, resource: Resource) -> Iterator[str]:
             yield f"the pod itself requests {has}, which is what is reserved: {action} {show(needed)}"
     if ceiling := advised.resources.limits.get(resource):
         limits = [limit for each in advised.long_running if (limit := each.resources.limits.get(resource))]
-        if (needed := max([*limits, pod_level_requests(advised)[resource]])) > ceiling:
+        requests = container_requests(advised).get(resource, ceiling), pod_level_requests(advised)[resource]
+        if (needed := max([*limits, *requests])) > ceiling:
             has = f"{show(ceiling)} of {resource.label}"
             yield f"the pod itself is limited to {has}: raise that to {show(needed)} or more"
 

@@ -1,6 +1,7 @@
 """The pages of `scan`, `backtest` and `plan`. Each opens with its answer."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib import resources
 
 import jinja2
@@ -9,11 +10,13 @@ from markupsafe import Markup
 from plimsoll.errors import PlimsollError
 from plimsoll.model.units import DAY, Resource, abridged, counted, show_time
 from plimsoll.model.usage import History
+from plimsoll.plan.triage import held_back
 from plimsoll.report.formats import Document
 from plimsoll.report.html import data
 from plimsoll.report.plan.document import node_entries
 from plimsoll.report.plan.outcome import Outcome, Table
 from plimsoll.report.scan.result import Scan
+from plimsoll.report.scan.withheld_tables import by_hand_table, held_back_table
 from plimsoll.report.text import printable
 from plimsoll.sizing.backtest.replay import Contender
 from plimsoll.sizing.backtest.run import Backtest, run_backtest
@@ -36,15 +39,21 @@ def render_scan(scan: Scan) -> str:
         else f"Advice for {counted(len(containers), 'container')}"
     )
     summary = [f"{counted(len(containers), 'container')}, {dangers:,} in danger today."]
-    return _page(
-        headline, summary, scan.history, scan.warnings, _of_scan(scan, data.levels(scan.totals, "As advised"))
-    )
+    content = _of_scan(scan, data.levels(scan.totals, "As advised"))
+    tables = by_hand_table(scan.workloads), held_back_table(scan.workloads)
+    return _page(headline, summary, scan.history, scan.warnings, content, tables)
 
 
 def render_plan(outcome: Outcome) -> str:
-    content = _of_scan(outcome.scan, data.levels(outcome.requested, "As planned")) | {
-        "nodes": list(node_entries(outcome))
-    }
+    # A plan also holds back the workloads whose pods would not all find a node.
+    unplaced = {ref: why for ref, why in outcome.plan.held.items() if ref not in outcome.plan.resized}
+    workloads = [
+        held_back(each, why) if (why := unplaced.get(each.workload.ref)) else each
+        for each in outcome.scan.workloads
+    ]
+    content = _of_scan(
+        replace(outcome.scan, workloads=workloads), data.levels(outcome.requested, "As planned")
+    ) | {"nodes": list(node_entries(outcome))}
     summary = [*outcome.summary(), *([f"Freed: {abridged(outcome.freed, 20)}."] if outcome.freed else [])]
     tables = outcome.comparison(), outcome.obstacles(), outcome.held_back(), outcome.quotas()
     return _page(

@@ -1,9 +1,22 @@
 """The Scan document, for JSON and YAML. Fields may be added, and never removed or renamed."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 from plimsoll.model.units import HOUR, Resource
+from plimsoll.model.workloads import Workload
+from plimsoll.plan.triage import targets_moved_by_hand
 from plimsoll.report.formats import Document, head, rfc3339, risk_settings
 from plimsoll.report.scan.result import Scan
-from plimsoll.sizing.advice import ContainerAdvice, Evidence, ResourceAdvice, WorkloadAdvice
+from plimsoll.report.scan.withheld import ByHand, by_hand, held_back
+from plimsoll.sizing.advice import (
+    ContainerAdvice,
+    Evidence,
+    ResourceAdvice,
+    TargetAdvice,
+    WorkloadAdvice,
+    parts_of,
+)
 
 
 def scan_document(scan: Scan) -> Document:
@@ -28,6 +41,12 @@ def scan_document(scan: Scan) -> Document:
         },
         "totals": {resource: _total(scan, resource) for resource in Resource},
         "containers": [_container(workload, container) for workload, container in scan.containers()],
+        "byHand": [_by_hand(each) for each in by_hand(scan.workloads)],
+        "heldBack": [
+            _names(each.workload)
+            | {"changes": [*map(str, each.changes)], "reason": each.why.reason, "message": each.why.message}
+            for each in held_back(scan.workloads)
+        ],
     }
 
 
@@ -36,12 +55,43 @@ def _total(scan: Scan, resource: Resource) -> Document:
     return {"requested": _amount(resource, now), "advised": _amount(resource, advised)}
 
 
-def _container(advice: WorkloadAdvice, container: ContainerAdvice) -> Document:
-    namespace, kind, name = advice.workload.ref
+def _names(workload: Workload) -> Document:
+    namespace, kind, name = workload.ref
+    return {"namespace": namespace or None, "kind": kind or None, "workload": name}
+
+
+def _by_hand(entry: ByHand) -> Document:
+    return _names(entry.workload) | {
+        "editIn": entry.edit_in,
+        "changes": [*map(str, entry.changes)],
+        "hpa": [_target(each) for each in entry.targets],
+        "saving": {r: _amount(r, each) for r, each in entry.saving.items()},
+        "savingPerPod": {r: _amount(r, each) for r, each in entry.saving_per_pod.items()},
+    }
+
+
+def _target(target: TargetAdvice) -> Document:
     return {
-        "namespace": namespace or None,
-        "kind": kind or None,
-        "workload": name,
+        "name": target.autoscaler,
+        "resource": target.resource,
+        "container": target.container,
+        "target": target.current,
+        "advisedTarget": target.advised,
+    }
+
+
+def _targets(advice: WorkloadAdvice, container: ContainerAdvice) -> Iterator[Document]:
+    """A target that no patch moves is given as it must be set along with the requests changed by hand."""
+    has_any = any(part.is_by_hand for part in parts_of(advice.containers).values())
+    moved = {replace(t, advised=t.current): t for t in (targets_moved_by_hand(advice) if has_any else ())}
+    for target in advice.targets:
+        if target.container in (None, container.name):
+            yield _target(moved.get(target, target)) | {"byHand": target in moved}
+
+
+def _container(advice: WorkloadAdvice, container: ContainerAdvice) -> Document:
+    return {
+        **_names(advice.workload),
         "container": container.name or None,
         "sidecar": container.is_sidecar,
         "replicas": advice.workload.replicas,
@@ -52,33 +102,29 @@ def _container(advice: WorkloadAdvice, container: ContainerAdvice) -> Document:
             for kill in container.kills
         ],
         "qos": advice.qos and {"current": advice.qos[0], "advised": advice.qos[1]},
-        "hpa": [
-            {
-                "name": target.autoscaler,
-                "resource": target.resource,
-                "container": target.container,
-                "target": target.current,
-                "advisedTarget": target.advised,
-            }
-            for target in advice.targets
-            if target.container in (None, container.name)
-        ],
+        "hpa": list(_targets(advice, container)),
         "notes": [{"reason": note.code, "message": note.message} for note in advice.notes],
     }
 
 
 def _resource(advice: ResourceAdvice) -> Document:
-    resource, evidence, proposal = advice.resource, advice.evidence, advice.proposal
+    resource, evidence, withheld = advice.resource, advice.evidence, advice.withheld
+    proposal = None if advice.is_held_back else advice.proposal
+    size = {
+        "request": _amount(resource, advice.advised.request),
+        "limit": _amount(resource, advice.advised.limit),
+    }
+    why = {"reason": withheld.reason, "message": withheld.message} if withheld else {}
     return {
         "request": _amount(resource, advice.current.request),
         "limit": _amount(resource, advice.current.limit),
         "p95": evidence and evidence.p95,
         "peak": evidence and evidence.peak,
-        "advice": proposal
-        and {
-            "request": _amount(resource, proposal.request.value),
-            "limit": _amount(resource, proposal.limit.value),
-        },
+        "advice": size if proposal else None,
+        "byHand": why | {"editIn": " and ".join(withheld.edit_in)}
+        if withheld and advice.is_by_hand
+        else None,
+        "heldBack": why | size if advice.is_held_back else None,
         "reason": advice.reason,
         "message": advice.message,
         "rules": proposal and {"request": proposal.request.rule, "limit": proposal.limit.rule},

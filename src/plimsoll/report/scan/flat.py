@@ -17,6 +17,7 @@ COLUMNS = (
     *_NAMES,
     *(f"{resource}_{column}" for resource in Resource for column in _PER_RESOURCE),
     *("oom_kills", "qos", "advised_qos", "notes"),
+    *(f"{resource}_{column}" for resource in Resource for column in ("by_hand_in", "held_back")),
 )
 
 
@@ -45,6 +46,8 @@ def _row(container: Document) -> Document:
             "advised_hpa_target": target.get("advisedTarget"),
         }
         row |= {f"{resource}_{column}": figures[column] for column in _PER_RESOURCE}
+        row[f"{resource}_by_hand_in"] = (figures["byHand"] or {}).get("editIn")
+        row[f"{resource}_held_back"] = (figures["heldBack"] or {}).get("reason")
     qos = container["qos"] or {}
     notes = "; ".join(note["message"] for note in container["notes"])
     return row | {

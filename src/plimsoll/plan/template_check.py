@@ -1,0 +1,175 @@
+"""The check of plan/check.py for a pod template, whose replicas all change and share their quotas."""
+
+from collections import Counter, defaultdict
+
+from msgspec.structs import replace
+
+from plimsoll.capacity.admission import as_admitted, quota_use
+from plimsoll.capacity.components import Component
+from plimsoll.capacity.ledger import Ledger
+from plimsoll.guard.marks import TAINT
+from plimsoll.model import limit_range, resource_quota
+from plimsoll.model.objects import Cluster, Metadata, Pod, PodSpec, ResourceQuota
+from plimsoll.model.pods import effective_requests
+from plimsoll.model.resource_quota import Charge, charge_of
+from plimsoll.model.sizes import Sizes, changes, sizes_of, with_sizes
+from plimsoll.model.units import Resource
+from plimsoll.model.workloads import Workload, find_workloads
+from plimsoll.plan.check import Ground, How, lack_of_room, own_faults, refused_by_namespace
+from plimsoll.plan.reasons import Finding, Reason
+from plimsoll.plan.templates import figures_for, holder_of, template_of, with_default_sizes, with_figures
+from plimsoll.sizing.advice import WorkloadAdvice
+
+
+class TemplateCheck:
+    """Checks new sizes, and books their growth against the quotas.
+
+    One workload's cut never pays for another's growth, because any subset of the patches may be merged.
+    """
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.ground = _ground_of(cluster)
+        self._cluster = cluster
+        # Both are in thousandths, by namespace and name of quota.
+        self._used: dict[tuple[str, str], Counter[str]] = {
+            _key(each): quota_use(each, self.ground.ledger, status_may_lag=True) for each in cluster.quotas
+        }
+        self._booked: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+        if any(each.hard.keys() - each.status.used.keys() for each in cluster.quotas):
+            self._count_templates_without_pods()
+
+    def finding(self, advice: WorkloadAdvice, sizes: Sizes, booked: Sizes) -> Finding | None:
+        """Return the first thing in the way of `sizes`. The workload's quota is booked up to `booked`."""
+        workload = advice.workload
+        peaks = {
+            container.name: evidence.peak
+            for container in advice.containers
+            if (evidence := container.resources[Resource.MEMORY].evidence)
+        }
+        hot_nodes = self.ground.hot_nodes & {pod.spec.node_name for pod in workload.pods if pod.active}
+        spec = replace(self._admitted(workload, {}), node_name=min(hot_nodes, default=""))
+        pod = Pod(Metadata(namespace=workload.ref.namespace), spec)
+        return (
+            next(own_faults(pod, sizes, How.CREATED, hot_nodes, peaks), None)
+            or self.refusal(workload, sizes, booked)
+            or self._unlisted(workload, sizes)
+            or lack_of_room(pod, with_sizes(spec, sizes), How.CREATED, self.ground.ledger)
+        )
+
+    def refusal(self, workload: Workload, sizes: Sizes, booked: Sizes) -> Finding | None:
+        """Return why the LimitRanges and quotas that are known would refuse pods of these sizes."""
+        namespace = workload.ref.namespace
+        ranges, quotas = self.ground.ranges_in(namespace), self.ground.quotas_in(namespace)
+        if not (ranges or quotas):
+            return None
+        return (
+            self._against_defaults(workload, sizes)
+            or refused_by_namespace(self._admitted(workload, sizes), ranges, quotas)
+            or self._over_quota(workload, sizes, booked)
+        )
+
+    def book(self, workload: Workload, sizes: Sizes, booked: Sizes) -> None:
+        """Take from each quota what the workload grows by between `booked` and `sizes`."""
+        for quota in self.ground.quotas_in(workload.ref.namespace):
+            self._booked[_key(quota)] += self._growth(quota, workload, sizes, booked)
+
+    def has_room_to_surge(self, workload: Workload, sizes: Sizes) -> bool:
+        """Return whether the quotas admit the extra pod of a rolling update, at its start and at its end."""
+        for quota in self.ground.quotas_in(workload.ref.namespace):
+            old, new = self._charge(workload, {}), self._charge(workload, sizes)
+            at_start = resource_quota.total(quota, [(new, 1)])
+            at_end = resource_quota.total(quota, [(new, workload.replicas), (old, 1 - workload.replicas)])
+            room = resource_quota.room(quota, self._used[_key(quota)], at_start | at_end)
+            if room and not room.times:
+                return False
+        return True
+
+    def _admitted(self, workload: Workload, sizes: Sizes) -> PodSpec:
+        """Return a new pod's spec, with the defaults, priority and overhead that admission gives it."""
+        ranges = tuple(self.ground.ranges_in(workload.ref.namespace))
+        component = Component(workload.ref, {}, with_sizes(workload.spec, sizes))
+        return as_admitted(component, replace(self._cluster, limit_ranges=ranges), Ledger()).spec
+
+    def _charge(self, workload: Workload, sizes: Sizes) -> Charge:
+        spec = self._admitted(workload, sizes)
+        return charge_of(spec, effective_requests(spec))
+
+    def _against_defaults(self, workload: Workload, sizes: Sizes) -> Finding | None:
+        """Where LimitRanges give different defaults, the API server may take those of any."""
+        template = template_of(workload) or workload.spec
+        patched = with_figures(template, figures_for(workload, template, sizes))
+        removed = [each for each in changes(sizes_of(workload.spec), sizes) if each.new is None]
+        ranges = self.ground.ranges_in(workload.ref.namespace)
+        for first in ranges:
+            for change in removed:
+                if default := limit_range.defaults_of(first).limits.get(change.resource):
+                    return Finding(
+                        Reason.LIMIT_RANGE,
+                        f"LimitRange {first.metadata.name} would give {change.container} its default "
+                        f"{change.resource.label} limit of {default} in place of none",
+                    )
+            spec = with_default_sizes(with_sizes(workload.spec, sizes), patched, [first, *ranges])
+            if finding := refused_by_namespace(spec, ranges, ()):
+                return finding
+        return None
+
+    def _over_quota(self, workload: Workload, sizes: Sizes, booked: Sizes) -> Finding | None:
+        for quota in self.ground.quotas_in(workload.ref.namespace):
+            growth = self._growth(quota, workload, sizes, booked)
+            used, others = self._used[_key(quota)], self._booked[_key(quota)]
+            room = resource_quota.room(quota, used + others, growth)
+            if room and not room.times:
+                after = " after the other raises" * any(others[key] for key in growth)
+                return Finding(Reason.QUOTA, f"{room.left}{after}, and its pods together add {room.wanted}")
+        return None
+
+    def _growth(self, quota: ResourceQuota, workload: Workload, sizes: Sizes, booked: Sizes) -> Counter[str]:
+        # A workload that is idle now has no pod in the quota's use, and its next run must still fit.
+        holder = holder_of(workload)
+        pods = max(workload.replicas, Component.of(holder).replicas if holder else 0, 1)
+        old, new = self._charge(workload, booked), self._charge(workload, sizes)
+        growth = resource_quota.total(quota, [(new, pods)]) - resource_quota.total(quota, [(old, pods)])
+        idle = resource_quota.total(quota, [(old, pods - workload.replicas)])
+        return Counter({key: amount + idle[key] for key, amount in growth.items()})
+
+    def _unlisted(self, workload: Workload, sizes: Sizes) -> Finding | None:
+        namespace = workload.ref.namespace
+        if self._cluster.is_unlisted("LimitRange", namespace):
+            return Finding(
+                Reason.LIMIT_RANGE,
+                f"the LimitRanges of {namespace} were not read, and may refuse any new size",
+            )
+        if not self._cluster.is_unlisted("ResourceQuota", namespace):
+            return None
+        # Whatever the quotas are, they admit a pod that states the same keys and takes less.
+        found = changes(sizes_of(workload.spec), sizes)
+        if all(each.old is not None and each.new is not None and each.is_lower for each in found):
+            return None
+        return Finding(Reason.QUOTA, f"the quotas of {namespace} were not read, and may refuse all but a cut")
+
+    def _count_templates_without_pods(self) -> None:
+        """In manifests a quota has no status and a workload no pods, so its replicas stand for them."""
+        for workload in find_workloads(self._cluster):
+            for quota in () if workload.pods else self.ground.quotas_in(workload.ref.namespace):
+                use = resource_quota.total(quota, [(self._charge(workload, {}), workload.replicas)])
+                self._used[_key(quota)].update({k: n for k, n in use.items() if k not in quota.status.used})
+
+
+def _key(quota: ResourceQuota) -> tuple[str, str]:
+    return quota.metadata.namespace, quota.metadata.name
+
+
+def _ground_of(cluster: Cluster) -> Ground:
+    ground = Ground(
+        hot_nodes={n.metadata.name for n in cluster.nodes if any(t.key == TAINT for t in n.spec.taints)}
+    )
+    for node in cluster.nodes:
+        ground.ledger.set_node(node.metadata.name, node)
+    for each in cluster.limit_ranges:
+        ground.limit_ranges.setdefault(each.metadata.namespace, {})[each.metadata.name] = each
+    for quota in cluster.quotas:
+        ground.quotas.setdefault(quota.metadata.namespace, {})[quota.metadata.name] = quota
+    # Only quotas need them: a new pod is checked against whole nodes.
+    for pod in (pod for pod in cluster.pods if pod.metadata.namespace in ground.quotas):
+        ground.ledger.set_pod((pod.metadata.namespace, pod.metadata.name), pod)
+    return ground
