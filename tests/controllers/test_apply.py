@@ -296,7 +296,7 @@ def test_a_record_that_cannot_be_read_stops_its_workload_and_is_kept(shop):
         for each in shop.checkpoints()
         if "binaryData" in each
     )
-    newer = shop.api.call("PATCH", path_of(record), {"data": {"version": "2"}})
+    newer = shop.api.call("PATCH", path_of(record), {"data": {"version": "3"}})
     assert record["metadata"]["name"] in applied(shop, kvpa, "InvalidSpec")
     shop.api.patch(recommendation, {"spec": {"containerRecommendations": [wants(cpu="3")]}})
     shop.cycles(shop.operators[0])

@@ -45,8 +45,27 @@ def test_the_budget_grows_with_the_cluster():
     ],
 )
 def test_the_breaker_halts_once(counts, workloads, halts):
-    after, why = tripped(Spending().plus(NOON, **counts), workloads, NOON)
+    spending = Spending()
+    for name, count in counts.items():
+        for number in range(count):
+            spending = spending.plus(NOON, None, f"shop/{number}", **{name: 1})
+    after, why = tripped(spending, workloads, NOON)
     assert (bool(why), tripped(after, workloads, NOON)[1]) == (halts, None)
+
+
+@pytest.mark.parametrize("count", ["falls", "rollbacks"])
+def test_one_workload_cannot_trip_the_breaker(count):
+    spending = Spending()
+    for minute in range(14):
+        spending = spending.plus(NOON + 60 * minute, None, "shop/web", rollouts=1, **{count: 1})
+    assert tripped(spending, 1, NOON + 60 * 14)[1] is None
+
+
+def test_a_workload_that_keeps_failing_does_not_hide_the_failures_of_others():
+    spending = Spending()
+    for name in "a" * 20 + "bc":
+        spending = spending.plus(NOON, None, name, rollouts=1, rollbacks=1)
+    assert tripped(spending, 9, NOON)[1] == "3 rollouts were rolled back within an hour, those of a, b, c"
 
 
 def test_the_breaker_names_the_last_few_workloads_that_still_count():

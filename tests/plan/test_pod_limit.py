@@ -50,7 +50,13 @@ def test_its_kills_meanwhile_are_not_held_against_an_earlier_cut():
 def test_a_raise_for_a_pod_that_is_down_reaches_it_too():
     world = World(vpa_brief("InPlace", MORE)).kill("web-0").run()
     assert (world.values("limits", "memory")[0], world.pod_limits["web-0"]) == ("4Gi", "2Gi")
-    assert world.start("web-0").kill("web-0").run().reason == "Halted"
+    assert (world.start("web-0").run().pod_limits["web-0"], world.record.undoings) == ("4Gi", {})
+
+
+def test_a_canary_that_is_killed_after_its_raise_gets_it_again():
+    world = World(vpa_brief("InPlace", MORE)).run()
+    world.pod_limits["web-0"] = "2Gi"
+    assert world.kill("web-0").run().reason == "Halted"
     assert (world.start("web-0").run().pod_limits["web-0"], world.record.undoings) == ("4Gi", {})
 
 

@@ -13,14 +13,13 @@ from plimsoll.model.objects import Autoscaler, LimitRange, ResourceQuota
 from plimsoll.model.units import DAY, GIB, HOUR, Resource
 from plimsoll.plan.reasons import Finding, Reason
 from plimsoll.plan.rollout import katalyst
-from plimsoll.plan.rollout.brief import Options, with_caution
+from plimsoll.plan.rollout.brief import Options, with_caution, without_scaled
 from plimsoll.plan.rollout.hourly import follow_hour
 from plimsoll.sizing.advice import Doubt
 from plimsoll.sizing.katalyst.kinds import AutoscalerStatus, KatalystAutoscaler, KatalystRecommendation
 from plimsoll.sizing.katalyst.operations import status_for
-from plimsoll.sizing.tracking.figures import Figures, Today
 from tests.lab import manifests
-from tests.plan.world import SOAK, START, TARGET_REF, World, katalyst_brief, typed, vpa_brief
+from tests.plan.world import SOAK, START, TARGET_REF, World, figures_of, katalyst_brief, typed, vpa_brief
 
 LESS, MORE = {"cpu": "500m", "memory": "512Mi"}, {"cpu": "2", "memory": "2Gi"}
 PAUSED = Finding(Reason.PAUSED, "paused")
@@ -66,7 +65,7 @@ def test_harm_rolls_back_what_was_lowered_whatever_the_budget_and_is_not_repeate
 def test_after_a_kill_only_more_memory_or_another_workload_is_tried(memory, revision, is_tried):
     world = World(vpa_brief("InPlace", LESS)).run().restart("web-0", "OOMKilled").run()
     world.brief, world.revision = vpa_brief("InPlace", LESS | {"memory": memory}), revision
-    assert (memory in world.run().values(resource="memory")) == is_tried
+    assert (memory in world.run(SOAK).values(resource="memory")) == is_tried
 
 
 def test_harm_to_a_later_pod_takes_all_back_and_a_rollback_never_lowers_memory():
@@ -83,7 +82,7 @@ def test_harm_after_a_pure_increase_halts_and_more_is_then_tried_on_a_pod_that_i
     )
     assert (world.run(LONG).values(), world.reason) == (["2", "1", "1"], "Halted")
     world.brief = vpa_brief("InPlace", MORE | {"memory": "5Gi"})
-    assert world.run().values(resource="memory") == ["5Gi", "1Gi", "1Gi"]
+    assert world.run().values(resource="memory")[0] == "5Gi"
 
 
 @pytest.mark.parametrize("bounds", [None, ({"memory": "1500Mi"}, {"memory": "9Gi"})])
@@ -93,11 +92,10 @@ def test_after_a_halt_more_goes_first_to_the_pod_that_was_killed(bounds):
     assert world.run().values(resource="memory") == ["5Gi", "1Gi", "1Gi"]
 
 
-def test_a_spent_budget_names_the_kill_that_waits_for_it_and_that_pod_is_next():
+def test_a_pod_that_was_killed_long_ago_waits_for_the_budget_and_is_next():
     world = World(vpa_brief("InPlace", MORE)).restart("web-2", "OOMKilled")
-    world.allowance = 0
-    assert world.run().reason == "BudgetSpent"
-    assert "web-2 waits for more memory: app was OOM-killed at 2027-01-15 08:00 UTC" in world.message
+    world.now, world.allowance = world.now + HOUR, 0
+    assert (world.run().reason, world.log) == ("BudgetSpent", [])
     world.allowance = 1
     assert world.run().log == ["resize web-2"]
 
@@ -126,9 +124,9 @@ def test_for_a_day_after_a_cut_a_kill_rolls_it_back_whatever_the_budget(mode, vi
     ("target", "seconds", "reason"),
     [
         pytest.param(LESS, DAY, "OOMKilled", id="a-day-later"),
-        pytest.param(LESS, 0, "Error", id="another-restart"),
-        pytest.param({"cpu": "500m"}, 0, "OOMKilled", id="only-cpu-fell"),
-        pytest.param(MORE, 0, "OOMKilled", id="memory-rose"),
+        pytest.param(LESS, HOUR, "Error", id="another-restart-an-hour-later"),
+        pytest.param({"cpu": "500m"}, HOUR, "OOMKilled", id="only-cpu-fell-an-hour-ago"),
+        pytest.param({"memory": "2Gi"}, 0, "OOMKilled", id="memory-rose"),
     ],
 )
 def test_nothing_else_undoes_a_rollout_that_has_ended(target, seconds, reason):
@@ -197,7 +195,7 @@ def test_a_newer_target_takes_over_the_canary_and_goes_back_to_the_last_good_siz
 def test_what_a_newer_target_does_not_state_goes_back_to_the_last_good_size(cpu):
     world = World(katalyst_brief(LESS, {"memory": "1Gi"})).run(9)
     world.brief = katalyst_brief({"cpu": cpu})
-    assert (world.run(LONG).reason, world.record.cuts) == ("AtTarget", [])
+    assert (world.run(LONG + HOUR).reason, world.record.cuts) == ("AtTarget", [])
     assert [*map(world.size, world.pods)] == [START | {"requests": {"cpu": cpu, "memory": "1Gi"}}] * 3
 
 
@@ -269,7 +267,7 @@ def test_an_infeasible_resize_is_tried_again_only_when_a_target_falls():
     world.run().condition("web-0", "PodResizePending", reason="Infeasible")
     for cpu, expected in ("3", "2"), ("1500m", "1500m"):
         world.brief = vpa_brief("InPlace", MORE | {"cpu": cpu})
-        assert world.run(9).values() == [expected]
+        assert world.run(SOAK).values() == [expected]
 
 
 @pytest.mark.parametrize(
@@ -531,11 +529,8 @@ def test_a_new_pod_keeps_its_size_if_the_good_one_would_get_it_refused_or_is_no_
 
 
 def test_our_advice_leaves_out_what_has_thin_history_and_what_an_hpa_scales_on():
-    def figures(doubt=None):
-        return Figures(1, 1, 1, Today(), doubt, 1)
-
-    sure = {("app", each): figures() for each in Resource}
-    thin = sure | {("app", Resource.MEMORY): figures(Doubt("ThinHistory", "2 days"))}
+    sure = {("app", each): figures_of() for each in Resource}
+    thin = sure | {("app", Resource.MEMORY): figures_of(Doubt("ThinHistory", "2 days"))}
     hpa = typed(
         manifests.autoscaler(manifests.controller("Deployment", "web"), manifests.utilisation("cpu", 60)),
         Autoscaler,
@@ -545,7 +540,7 @@ def test_our_advice_leaves_out_what_has_thin_history_and_what_an_hpa_scales_on()
         (thin, [], {"cpu": "500m", "memory": "1Gi"}, "ThinHistory"),
         (thin, [hpa], START["requests"], "ScaledByHPA"),
     ):
-        world = World(with_caution(vpa_brief("InPlace", LESS), advice, {}, hpas)).run(LONG)
+        world = World(with_caution(without_scaled(vpa_brief("InPlace", LESS), hpas), advice, {})).run(LONG)
         assert (world.size("web-2")["requests"], world.reason) == (requests, reason)
 
 

@@ -7,17 +7,20 @@ from itertools import count
 import msgspec
 
 from plimsoll.controllers.apply.shelf import decode_record, encode_record
-from plimsoll.model.live_pod import CANDIDATE_ANNOTATION, LivePod
+from plimsoll.model.live_pod import CANDIDATE_ANNOTATION, ORIGINAL_ANNOTATION, LivePod, images_of
 from plimsoll.model.objects import Node, decode_quantity
+from plimsoll.model.sizes import sizes_of
 from plimsoll.plan.check import Ground
 from plimsoll.plan.reasons import Finding, Reason
 from plimsoll.plan.rollout import katalyst, vpa
 from plimsoll.plan.rollout.brief import Options
 from plimsoll.plan.rollout.creation import size_at_creation, wants_canary
-from plimsoll.plan.rollout.record import Record
+from plimsoll.plan.rollout.record import Record, Template
 from plimsoll.plan.rollout.scene import Resize, Scene
 from plimsoll.plan.rollout.step import refused, step
+from plimsoll.plan.rollout.template import WorkloadState
 from plimsoll.sizing.katalyst.kinds import KatalystAutoscaler
+from plimsoll.sizing.tracking.figures import Figures, Today
 from plimsoll.sizing.vpa.kinds import VerticalAutoscaler
 from tests.lab import manifests
 from tests.lab.tenant import stamp
@@ -33,6 +36,10 @@ def typed(value, shape):
 
 def plain(value):
     return msgspec.json.decode(msgspec.json.encode(value, enc_hook=str))
+
+
+def figures_of(doubt=None):
+    return Figures(1, 1, 1, Today(), doubt, 1)
 
 
 def vpa_brief(mode, target, policy=None, bounds=None, options=None, **update):
@@ -73,9 +80,11 @@ class World:
     def __init__(self, brief, replicas=3, size=START, age=60, **container):
         self.brief, self.replicas, self.now, self.revision = brief, replicas, NOON - age, "1"
         self.template = manifests.container("app", **container) | {"resources": size}
+        self.uid, self.past = "first", {}  # of the workload, and more fields of its `WorkloadState`
+        self.is_custom_kind, self.admit = False, lambda spec: None  # what other webhooks do to a new pod
         self.pods, self.nodes, self.ground = {}, [manifests.node("node")], Ground()
         self.record, self.kills, self.log, self.charged = Record(), {}, [], 0
-        self.wait, self.allowance = None, 99
+        self.wait, self.allowance, self.soak = None, 99, SOAK
         self.has_resize = self.has_webhook = self.is_webhook_up = self.kubelet_obeys = True
         self.refusals = {}  # by "resize" or "evict"
         self.pod_limits = {}  # of memory, in each pod's own cgroup
@@ -84,24 +93,48 @@ class World:
             self.create(by_webhook=False)
         self.now = NOON
 
-    def create(self, *, by_webhook=True):
+    def workload(self):
+        spec = typed(manifests.pod_spec(self.template), LivePod.Spec)
+        stated = () if self.is_custom_kind else (sizes_of(spec), images_of(spec))
+        return WorkloadState(Template(self.uid, *stated), **self.past)
+
+    def edit(self, **fields):
+        """Change the template's container, as its owner would. Its pods stay."""
+        self.template, self.revision = self.template | fields, f"{self.revision}+"
+        return self
+
+    def replace_pods(self):
+        """Replace each pod in turn, as a rolling update would."""
+        for name in list(self.pods):
+            self.now += 1
+            self.create()
+            del self.pods[name]
+            self.run()
+        return self
+
+    def create(self, *, by_webhook=True, container=None):
         name, owner = f"web-{next(self._numbers)}", manifests.controller("ReplicaSet", "web-1")
-        pod = manifests.pod(name, manifests.pod_spec(copy.deepcopy(self.template)), owner=owner)
-        pod["metadata"] |= {"uid": name, "creationTimestamp": stamp(self.now)}
+        pod = manifests.pod(name, manifests.pod_spec(copy.deepcopy(container or self.template)), owner=owner)
+        pod["metadata"] |= {"uid": name, "creationTimestamp": stamp(self.now), "generation": 1}
+        self.admit(pod["spec"])
         if by_webhook and self.is_webhook_up:
-            is_canary = wants_canary(self.record, self.brief, is_waiting=bool(self.wait))
-            size, mark = size_at_creation(
-                typed(pod, LivePod), self.record, self.brief, self._ground(), is_canary=is_canary
-            )
-            pod["spec"]["containers"][0]["resources"] = plain(size["app"])
-            pod["metadata"]["annotations"] = (
-                {CANDIDATE_ANNOTATION: msgspec.json.encode(mark, enc_hook=str).decode()} if mark else {}
-            )
+            self.call_webhook(pod)
         pod["spec"]["nodeName"] = "node"
         pod["status"]["containerStatuses"] = [{"name": "app", "restartCount": 0, "resources": self.size(pod)}]
         self.pods[name] = pod
         self._set_pod_limit(name)
         return pod
+
+    def call_webhook(self, pod):
+        is_canary = wants_canary(self.record, self.brief, is_waiting=bool(self.wait))
+        given = typed(pod, LivePod), self.record, self.brief, self.workload(), self._ground(), self.now
+        size, mark, original = size_at_creation(*given, is_canary=is_canary)
+        for each in pod["spec"]["containers"]:
+            each["resources"] = plain(size[each["name"]])
+        marks = {CANDIDATE_ANNOTATION: mark, ORIGINAL_ANNOTATION: original}
+        pod["metadata"]["annotations"] = {
+            key: msgspec.json.encode(each, enc_hook=str).decode() for key, each in marks.items() if each
+        }
 
     def size(self, pod):
         return (self.pods[pod] if isinstance(pod, str) else pod)["spec"]["containers"][0]["resources"]
@@ -152,12 +185,13 @@ class World:
 
     def scene(self):
         pods = {uid: typed(each, LivePod) for uid, each in self.pods.items()}
-        parts = self.kills, self._ground(), self.has_resize, self.has_webhook, SOAK, self.now, self.wait
+        parts = self.kills, self._ground(), self.has_resize, self.has_webhook, self.soak, self.now, self.wait
         return Scene(
             self.brief,
             pods,
             self.replicas,
             self.revision,
+            self.workload(),
             *parts,
             self.allowance - self.charged,
             Finding(Reason.BUDGET, "spent"),
@@ -180,7 +214,9 @@ class World:
                 del self.pods[name]
                 self.create()
             else:
-                self.pods[name]["spec"]["containers"][0]["resources"] = plain(action.size["app"])
+                self.pods[name]["metadata"]["generation"] += 1
+                for each in self.pods[name]["spec"]["containers"]:
+                    each["resources"] = plain(action.size[each["name"]])
                 if self.kubelet_obeys:
                     self.status(name)["resources"] = self.size(name)
                     self._set_pod_limit(name)

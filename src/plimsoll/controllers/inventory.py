@@ -1,38 +1,27 @@
 """The cluster's pods and their owners, as they change."""
 
-import hashlib
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
-from msgspec import field
 from msgspec.structs import replace
 
 from plimsoll.collect.live import api_resource
 from plimsoll.collect.objects import is_built_in
 from plimsoll.controllers.index import Index
 from plimsoll.controllers.kills import Kills
+from plimsoll.controllers.live_owner import LiveOwner, decode_owner, digest
 from plimsoll.kube.client import ApiClient, ApiResource
 from plimsoll.kube.informer import Informer
-from plimsoll.model.live import TargetRef
+from plimsoll.model.live import Owner, TargetRef
 from plimsoll.model.live_pod import LivePod
 from plimsoll.model.names import Key
-from plimsoll.model.objects import (
-    Cluster,
-    Controller,
-    ControllerSpec,
-    Marks,
-    Metadata,
-    Pod,
-    PodSpec,
-    decode_quantity,
-)
+from plimsoll.model.objects import Cluster, ControllerStatus, Pod, PodSpec, decode_quantity
 from plimsoll.model.owners import Ref, declared_owner
-from plimsoll.model.selectors import LabelSelector
-from plimsoll.model.slim import Slim
 from plimsoll.model.workloads import Workload
-from plimsoll.plan.rollout.katalyst import OPT_IN
+from plimsoll.plan.rollout.record import Template
+from plimsoll.plan.rollout.template import Revision, WorkloadState
 from plimsoll.runtime.watching import Informers
 from plimsoll.sizing.tracking.record import Kill
 
@@ -41,48 +30,6 @@ _OWNERS = {
     for kind in ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "CronJob", "Job")
 } | {"ReplicationController": ApiResource("v1", "replicationcontrollers", "ReplicationController")}
 _MAKERS = {"ReplicaSet": "Deployment", "Job": "CronJob"}
-
-
-class _Owner(Controller, frozen=True):
-    class Meta(Metadata, frozen=True):
-        class Annotations(Marks, frozen=True):
-            katalyst: str = field(default="", name=OPT_IN)
-
-        annotations: Annotations = Annotations()
-
-    class Spec(ControllerSpec, frozen=True):
-        selector: LabelSelector | None = None
-
-    metadata: Meta
-    spec: Spec = Spec()
-    revision: str = ""
-
-
-class _RawSpec(Slim, frozen=True):
-    """Down to a pod's spec, through a template or a CronJob's two."""
-
-    class Template(Slim, frozen=True):
-        spec: msgspec.Raw = msgspec.Raw()
-
-    class JobTemplate(Slim, frozen=True):
-        spec: "_RawSpec | None" = None
-
-    template: Template = Template()
-    job_template: JobTemplate = JobTemplate()
-
-
-class _RawOwner(Slim, frozen=True):
-    spec: _RawSpec = _RawSpec()
-
-
-def _decode_owner(raw: msgspec.Raw) -> _Owner:
-    spec = msgspec.json.decode(raw, type=_RawOwner).spec
-    revision = _digest((spec.job_template.spec or spec).template.spec)
-    return replace(msgspec.json.decode(raw, type=_Owner, dec_hook=decode_quantity), revision=revision)
-
-
-def _digest(text: msgspec.Raw | bytes) -> str:
-    return hashlib.sha256(bytes(text)).hexdigest()[:16]
 
 
 class Referent(NamedTuple):
@@ -99,7 +46,7 @@ class Inventory:
     """A pod belongs to each owner above it. One with no owner belongs to those whose selector it matches."""
 
     def __init__(self, api: ApiClient, *, changes_pods: bool) -> None:
-        self._objects: dict[Ref, Pod | _Owner] = {}
+        self._objects: dict[Ref, Pod | LiveOwner] = {}
         self._children: Index[Ref, Ref] = Index()
         # By namespace, label and value.
         self._ownerless: Index[tuple[str, str, str], Ref] = Index()
@@ -112,7 +59,9 @@ class Inventory:
         self.informers: list[Informer[Any]] = [
             Informer(api, api_resource("Pod"), decode_pod, partial(self._note, "Pod")),
             *(
-                Informer(api, each, _decode_owner, partial(self._note, kind))
+                Informer(
+                    api, each, partial(decode_owner, changes_pods=changes_pods), partial(self._note, kind)
+                )
                 for kind, each in _OWNERS.items()
             ),
         ]
@@ -120,19 +69,18 @@ class Inventory:
 
     def _note(self, kind: str, key: Key, item: object) -> None:
         ref = Ref(key[0], kind, key[1])
-        if isinstance(item, _Owner):
+        if isinstance(item, LiveOwner):
             # Old revisions are most of a cluster's templates, and none is needed.
             is_revision = kind in _MAKERS and item.metadata.controller
-            item = _Owner(
-                item.metadata, kind, _Owner.Spec() if is_revision else item.spec, revision=item.revision
-            )
+            spec = LiveOwner.Spec() if is_revision else item.spec
+            item = replace(item, kind=kind, spec=spec, status=ControllerStatus(), api_version="")
         old = self._objects.get(ref)
         if item == old:
             return
         affected = self.above(ref)
         if old:
             self._link(ref, self._objects.pop(ref), is_linked=False)
-        if isinstance(item, Pod | _Owner):
+        if isinstance(item, Pod | LiveOwner):
             self._objects[ref] = item
             self._link(ref, item, is_linked=True)
             affected |= self.above(ref)
@@ -144,13 +92,13 @@ class Inventory:
             for listener in self.listeners:
                 listener(each)
 
-    def _link(self, ref: Ref, item: Pod | _Owner, *, is_linked: bool) -> None:
+    def _link(self, ref: Ref, item: Pod | LiveOwner, *, is_linked: bool) -> None:
         if owner := declared_owner(item.metadata):
             self._children.set(owner, ref, is_linked)
         elif isinstance(item, Pod):
             for label in item.metadata.labels.items():
                 self._ownerless.set((ref.namespace, *label), ref, is_linked)
-        if isinstance(item, _Owner) and item.spec.selector and item.spec.selector.match_labels:
+        if isinstance(item, LiveOwner) and item.spec.selector and item.spec.selector.match_labels:
             self._selecting.set(
                 (ref.namespace, *min(item.spec.selector.match_labels.items())), ref, is_linked
             )
@@ -170,7 +118,7 @@ class Inventory:
 
     def _selects(self, owner: Ref, pod: Ref) -> bool:
         item = self._objects[owner]
-        selector = item.spec.selector if isinstance(item, _Owner) else None
+        selector = item.spec.selector if isinstance(item, LiveOwner) else None
         return bool(selector and selector.matches(self._objects[pod].metadata.labels))
 
     def pods_of(self, ref: Ref) -> list[Pod]:
@@ -178,7 +126,7 @@ class Inventory:
         for each in found:
             # An object has one owner, so the only cycle that can be met leads back to the start.
             found += [child for child in self._children[each] if child != ref]
-        if isinstance(item, _Owner) and item.spec.selector and item.spec.selector.match_labels:
+        if isinstance(item, LiveOwner) and item.spec.selector and item.spec.selector.match_labels:
             candidates = (
                 self._ownerless[(ref.namespace, *label)] for label in item.spec.selector.match_labels.items()
             )
@@ -200,7 +148,7 @@ class Inventory:
             refusal = "TargetNotFound", f"{named}, and that kind is spelled {proper}"
         elif item and (owner := declared_owner(item.metadata)) and owner.kind in _OWNERS:
             refusal = "TargetNotTopmost", f"{named}, and should name its owner, {owner.kind} {owner.name}"
-        template = item.template if isinstance(item, _Owner) else None
+        template = item.template if isinstance(item, LiveOwner) else None
         return Referent(ref, self.pods_of(ref), template.spec if template else None, refusal)
 
     def workload(self, ref: Ref) -> Workload:
@@ -221,20 +169,41 @@ class Inventory:
 
     def replicas(self, ref: Ref) -> int | None:
         item = self._objects.get(ref)
-        return item.spec.replicas if isinstance(item, _Owner) else None
+        return item.spec.replicas if isinstance(item, LiveOwner) else None
 
     def is_opted_in(self, ref: Ref) -> bool:
         """To Katalyst's resizing."""
         item = self._objects.get(ref)
-        return isinstance(item, _Owner) and item.metadata.annotations.katalyst.strip().lower() == "true"
+        return isinstance(item, LiveOwner) and item.metadata.annotations.katalyst.strip().lower() == "true"
 
     def revision(self, ref: Ref) -> str:
         """It changes with the template's spec or, where that is not known, with the newest pod's images."""
-        if isinstance(item := self._objects.get(ref), _Owner):
+        if isinstance(item := self._objects.get(ref), LiveOwner):
             return item.revision
         pods = [each for each in self.pods_of(ref) if isinstance(each, LivePod)]
         newest = max(pods, key=lambda pod: pod.created, default=None)
-        return _digest(" ".join(each.image for each in newest.spec.containers).encode()) if newest else ""
+        return digest(" ".join(each.image for each in newest.spec.containers).encode()) if newest else ""
+
+    def state(self, ref: Ref, new_pod: Pod | None = None) -> WorkloadState:
+        """Return what the objects say of the workload's template. `new_pod` is one that is being created."""
+        children = (self._objects.get(each) for each in self._children[ref] if each.kind in _MAKERS)
+        revisions = [
+            Revision(each.metadata.created, each.stated) for each in children if isinstance(each, LiveOwner)
+        ]
+        if isinstance(item := self._objects.get(ref), LiveOwner):
+            return WorkloadState(item.stated, item.metadata.created, revisions, item.written_at)
+        if ref.kind in _OWNERS:
+            return WorkloadState(None)
+        newest = new_pod or max(self.pods_of(ref), key=lambda each: each.metadata.seniority, default=None)
+        return WorkloadState(Template(self._uid_above(newest, ref)), revisions=revisions)
+
+    def _uid_above(self, pod: Pod | None, ref: Ref) -> str:
+        """Return the UID by which the pod, or one of its owners, refers to the object `ref`."""
+        owner = declared_owner(pod.metadata) if pod else None
+        for item in filter(None, [pod, *map(self._objects.get, self.above(owner) if owner else ())]):
+            if declared_owner(item.metadata) == ref and isinstance(item.metadata.controller, Owner):
+                return item.metadata.controller.uid
+        return ""
 
     def has(self, ref: Ref) -> bool:
         return ref in self._objects
@@ -242,7 +211,7 @@ class Inventory:
     def cluster(self) -> Cluster:
         return Cluster(
             pods=tuple(each for each in self._objects.values() if isinstance(each, Pod)),
-            controllers=tuple(each for each in self._objects.values() if isinstance(each, _Owner)),
+            controllers=tuple(each for each in self._objects.values() if isinstance(each, LiveOwner)),
         )
 
     def kills_of(self, ref: Ref) -> Iterator[tuple[str, Kill]]:

@@ -55,11 +55,17 @@ class Informer(Generic[Item]):
         self._last_current = 0.0
         self.synced = asyncio.Event()
         self.lists = self.failures = 0
+        self._last_failed = 0.0
 
     @property
     def staleness(self) -> float:
         """Seconds since the server last showed that we were up to date. Up to a watch's length is normal."""
         return time.monotonic() - self._last_current if self.synced.is_set() else float("inf")
+
+    @property
+    def is_failing(self) -> bool:
+        """Whether a list or watch has failed since the server last showed that we were up to date."""
+        return self._last_failed > self._last_current
 
     @property
     def is_listing(self) -> bool:
@@ -95,6 +101,7 @@ class Informer(Generic[Item]):
     def _note_failure(self, error: Exception) -> None:
         if not (self._may_be_absent and isinstance(error, NotFound)):
             self.failures += 1
+            self._last_failed = time.monotonic()
             _log.warning("cannot follow %s, and will try again: %s", self.resource.plural, error)
         elif self._resume_from:
             self._resume_from = ""

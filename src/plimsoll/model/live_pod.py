@@ -2,6 +2,7 @@
 
 from msgspec import field
 
+from plimsoll.model.live import Owner
 from plimsoll.model.objects import (
     Condition,
     Container,
@@ -17,6 +18,7 @@ from plimsoll.model.objects import (
 from plimsoll.model.slim import Present, Slim
 
 CANDIDATE_ANNOTATION = "plimsoll.dev/candidate"
+ORIGINAL_ANNOTATION = "plimsoll.dev/original-resources"
 
 
 class ResizePolicy(Slim, frozen=True):
@@ -52,7 +54,9 @@ class LivePod(Pod, frozen=True):
         class Annotations(Marks, frozen=True):
             source: str = field(default="api", name="kubernetes.io/config.source")
             candidate: str = field(default="", name=CANDIDATE_ANNOTATION)
+            original_resources: str = field(default="", name=ORIGINAL_ANNOTATION)
 
+        owner_references: tuple[Owner, ...] = ()
         uid: str = ""
         resource_version: str = ""
         generation: int = 0
@@ -90,3 +94,8 @@ class LivePod(Pod, frozen=True):
     @property
     def created(self) -> float:
         return self.metadata.created
+
+
+def images_of(spec: PodSpec) -> dict[str, str]:
+    """Return the image of each container and native sidecar, for a spec that was read with its images."""
+    return {each.name: each.image for each in spec.long_running if isinstance(each, LiveContainer)}

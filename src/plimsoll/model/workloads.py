@@ -21,7 +21,7 @@ from plimsoll.model.objects import (
 from plimsoll.model.owners import Ownership, Ref, ref_of
 
 _REPLICATED = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", "Rollout")
-_NEVER_AUTOSCALED = ("DaemonSet", "Job", "CronJob", "Pod")
+NEVER_AUTOSCALED = ("DaemonSet", "Job", "CronJob", "Pod")
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ def _workload(
         return None
     # The replicas of a Deployment that lends a Rollout its template are the Rollout's to set.
     scaled = [c for c in controllers if c.referenced_deployment] or ([lead] if lead else [])
-    can_be_autoscaled = (lead or ref).kind not in _NEVER_AUTOSCALED
+    can_be_autoscaled = (lead or ref).kind not in NEVER_AUTOSCALED
     is_generated = head and not head.metadata.controller and ref.kind in ("Job", "Pod")
     return Workload(
         ref=ref,

@@ -15,6 +15,7 @@ class Reason(StrEnum):
     BELOW_PEAK = "LimitBelowPeak"
     THIN_HISTORY = "ThinHistory"
     HPA = "ScaledByHPA"
+    TEMPLATE_CHANGED = "TemplateChanged"
     FIXED_TEMPLATE = "NotPatchable"
     # The object and its cluster
     NO_TARGET = "NoTarget"
@@ -29,6 +30,7 @@ class Reason(StrEnum):
     WOULD_RESTART = "WouldRestart"
     # Waiting
     TOLERANCE = "WaitingForPods"
+    SETTLING = "WaitingForSoak"
     BUDGET = "BudgetSpent"
     PAUSED = "Paused"
     WINDOW = "OutsideWindow"
@@ -36,6 +38,7 @@ class Reason(StrEnum):
     # Under way
     CANARY = "Canary"
     SPREADING = "RollingOut"
+    RAISING = "RaisingMemory"
     DEFERRED = "Deferred"
     INFEASIBLE = "Infeasible"
     RESIZE_ERROR = "ResizeError"
@@ -60,6 +63,9 @@ _ROUTINE = {
     Reason.DRY_RUN,
     Reason.NO_TARGET,
     Reason.THIN_HISTORY,
+    Reason.TEMPLATE_CHANGED,
+    Reason.SETTLING,
+    Reason.RAISING,
 }
 
 

@@ -11,6 +11,7 @@ from tests.lab.tenant import KATALYST, MIB, OPT_IN, app, conditions
 
 GIB = 2**30
 GUARDED = "guarded"
+_CUTS = 4
 
 
 def _differences(what, **pairs):
@@ -113,8 +114,12 @@ class Rollout:
         return self._tenant.pod(f"{self.name}-{next(self._numbers)}", self._spec, owner=self._top)
 
     def _new_size(self):
-        """Up or down, and never so steeply that the breaker trips."""
-        self.asked.append(self._random.choice([each for each in range(1500, 2000) if each not in self.asked]))
+        """Return a size that falls at first and then rises, since each reversal delays the next cut."""
+        step = self._random.randint(1, 5) * (-1 if len(self.asked) < _CUTS else 1)
+        size = self.asked[-1] + step if self.asked else 1500
+        while size in self.asked:
+            size += 1
+        self.asked.append(size)
         return {"containerName": "app", "requests": {"resources": {"cpu": f"{self.asked[-1]}m"}}}
 
     def change(self):

@@ -11,7 +11,7 @@ from plimsoll.controllers.apply.briefing import Briefing
 from plimsoll.controllers.apply.reporting import ApplyMetrics
 from plimsoll.controllers.apply.shelf import Shelf
 from plimsoll.controllers.inventory import Inventory
-from plimsoll.model.live_pod import CANDIDATE_ANNOTATION, LivePod
+from plimsoll.model.live_pod import CANDIDATE_ANNOTATION, ORIGINAL_ANNOTATION, LivePod
 from plimsoll.model.objects import decode_quantity
 from plimsoll.model.owners import Ref
 from plimsoll.model.sizes import sizes_of, with_sizes
@@ -52,16 +52,18 @@ class Admission:
         pod = replace(pod, metadata=replace(pod.metadata, namespace=namespace))
         for ref in self._inventory.owners_of_new(pod):
             brief = next((each.brief for each in self._briefing.askers(ref)), None)
+            brief = brief and self._briefing.unscaled(ref, brief)
             record = self._shelf.get(ref).record
             if not (brief and record and brief.sizes_new_pods) or (
-                brief.hold and brief.hold.reason is Reason.RIVAL
+                brief.hold and brief.hold.reason in (Reason.RIVAL, Reason.HPA)
             ):
                 continue
             now, key = time.time(), (ref, record.rollout)
             self._canaries = {each: until for each, until in self._canaries.items() if until > now}
             is_waiting = bool(brief.hold or self._wait_of(brief, now))
             is_canary = key not in self._canaries and wants_canary(record, brief, is_waiting=is_waiting)
-            newborn = size_at_creation(pod, record, brief, self._ground, is_canary=is_canary)
+            workload = self._inventory.state(ref, pod)
+            newborn = size_at_creation(pod, record, brief, workload, self._ground, now, is_canary=is_canary)
             if is_canary and newborn.mark and not is_dry_run:
                 self._canaries[key] = now + _SECONDS_BETWEEN_CANARIES
             self._metrics.changes["creation"] += not is_dry_run and newborn.size != sizes_of(pod.spec)
@@ -83,7 +85,7 @@ def _resources(pod: LivePod, newborn: Newborn) -> Iterator[dict[str, Any]]:
 
 
 def _annotation(raw: msgspec.Raw, newborn: Newborn) -> Iterator[dict[str, Any]]:
-    if newborn.mark:
+    marks = {CANDIDATE_ANNOTATION: newborn.mark, ORIGINAL_ANNOTATION: newborn.original}
+    if ours := {key: msgspec.json.encode(each, enc_hook=str).decode() for key, each in marks.items() if each}:
         others = msgspec.json.decode(raw, type=_Outline).metadata.annotations or {}
-        ours = {CANDIDATE_ANNOTATION: msgspec.json.encode(newborn.mark, enc_hook=str).decode()}
         yield {"op": "add", "path": "/metadata/annotations", "value": others | ours}

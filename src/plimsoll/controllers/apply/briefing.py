@@ -10,7 +10,7 @@ from plimsoll.model.live import LiveObject
 from plimsoll.model.owners import Ref
 from plimsoll.model.units import Resource
 from plimsoll.plan.reasons import Finding, Reason
-from plimsoll.plan.rollout.brief import Brief, Options, options_of, with_caution
+from plimsoll.plan.rollout.brief import Brief, Options, options_of, with_caution, without_scaled
 
 
 class Asker(NamedTuple):
@@ -39,8 +39,13 @@ class Briefing:
             brief = publisher.brief_of(item, Options(is_paused=True))
             return Asker(publisher, item, brief and replace(brief, hold=Finding(Reason.INVALID, str(error))))
 
+    def unscaled(self, ref: Ref, brief: Brief) -> Brief:
+        """Return the brief without what an HPA scales on, or might."""
+        return without_scaled(brief, self._surroundings.autoscalers_of(ref))
+
     def cautious(self, ref: Ref, asker: Asker, brief: Brief) -> Brief:
         """On the leader, which alone has the history."""
+        brief = self.unscaled(ref, brief)
         if not brief.is_our_advice or brief.hold or not brief.target:
             return brief
         advice, entry = asker.publisher.advice_on(asker.item), self._advisor.library.entries.get(ref)
@@ -51,4 +56,4 @@ class Briefing:
             for (name, resource), track in entry.record.tracks.items()
             if resource is Resource.MEMORY
         }
-        return with_caution(brief, advice, peaks, self._surroundings.autoscalers_of(ref))
+        return with_caution(brief, advice, peaks)

@@ -18,6 +18,7 @@ from plimsoll.controllers.tools import Tools
 from plimsoll.model.owners import Ref
 from plimsoll.model.units import HOUR, Resource
 from plimsoll.plan.reasons import Finding, Reason
+from plimsoll.plan.rollout.resetting import after_release
 from plimsoll.runtime.watching import Informers
 from plimsoll.runtime.work_queue import WorkQueue
 from plimsoll.transport import gather_or_cancel
@@ -57,7 +58,10 @@ class ApplyController:
         self._visiting: set[Ref] = set()
         self._unclaimed_since: dict[Ref, float] = {}
         self.informers = [*self._surroundings.informers, self._shelf.informer]
-        self._watching = Informers([*self.informers, *self._inventory.informers])
+        every = [*self.informers, *self._inventory.informers]
+        self._watching = Informers(every)
+        # Without news of HPAs, advice waits by itself, and rollbacks must go on.
+        self._needed = Informers([each for each in every if each is not self._surroundings.hpa_informer])
         self._inventory.listeners.append(self.wake)
         advisor.applier = self
 
@@ -115,7 +119,7 @@ class ApplyController:
                 each.clear()
 
     async def _visit(self, ref: Ref) -> float | None:
-        if ref in self._visiting or self._watching.problem():
+        if ref in self._visiting or self._needed.problem():
             return 0.05 if ref in self._visiting else 5
         self._visiting.add(ref)
         try:
@@ -142,8 +146,15 @@ class ApplyController:
     async def _let_go(self, ref: Ref, *, is_off: bool) -> float | None:
         self._driver.forget(ref)
         left = self._unclaimed_since.setdefault(ref, time.monotonic()) + _SECONDS_UNCLAIMED - time.monotonic()
-        if self._shelf.get(ref).version and not is_off and left > 0:
+        stored = self._shelf.get(ref)
+        if stored.version and not is_off and left > 0:
             return left
+        if not (self._settings.is_dry_run or is_off) and stored.record:
+            now = time.time()
+            rest, until = after_release(stored.record, now)
+            if now < until:
+                await self._shelf.save(ref, stored, rest)
+                return until - now
         del self._unclaimed_since[ref]
         if not self._settings.is_dry_run:
             await self._shelf.forget(ref)

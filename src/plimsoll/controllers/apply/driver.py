@@ -58,7 +58,7 @@ class Driver:
 
         this = step(stored.record, scene)
         try:
-            if this.changes or this.has_fallen or this.has_begun:
+            if this.changes or this.has_raised or this.has_fallen or this.has_begun:
                 async with self.gate.turn:
                     # Again, just before acting: others may have taken the room or the budget meanwhile.
                     if (found := self._scene(ref)) is None:
@@ -77,7 +77,9 @@ class Driver:
             findings = await self._follow_hour(ref, this.record, hourly, findings)
         await self.reporter.report(ref, asker, findings)
         idle = RECHECK_SECONDS if findings[0].reason is Reason.AT_TARGET else SECONDS_AFTER_REFUSAL
-        return 0 if this.changes else min([idle, *(at - scene.now for at in this.wake_at if at > scene.now)])
+        if this.changes or this.has_raised:
+            return 0
+        return min([idle, *(at - scene.now for at in this.wake_at if at > scene.now)])
 
     def _scene(self, ref: Ref) -> tuple[Scene, set[str]] | None:
         """And the containers whose CPU is hourly. None if it is off, or our last change is not in it."""
@@ -95,6 +97,7 @@ class Driver:
             pods,
             self.inventory.replicas(ref),
             self.inventory.revision(ref),
+            self.inventory.state(ref)._replace(autoscaler_created=asker.item.metadata.created),
             {pod: (when, name) for when, pod, name in kills},
             self.hands.ground,
             self.has_resize,
@@ -121,7 +124,8 @@ class Driver:
     async def _rehearse(self, scene: Scene) -> list[Finding]:
         """The first change, as far as the API server's admission."""
         this = step(Record(), scene)
-        actions = this.actions or [Evict(scene.pods[uid]) for uid in this.record.departures]
+        evicted = *this.record.departures, *this.record.undoings
+        actions = this.actions or [Evict(scene.pods[uid]) for uid in evicted]
         if not (actions and this.news):
             return this.findings
         message = f"would be {this.news[-1].message}"

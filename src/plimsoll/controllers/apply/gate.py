@@ -66,7 +66,8 @@ class Gate:
 
     async def charge(self, ref: Ref, this: Pass, now: float) -> None:
         """In the caller's turn."""
-        await self._count(ref, now, changes=this.changes, rollouts=this.has_begun, falls=this.has_fallen)
+        if this.changes or this.has_begun or this.has_fallen:
+            await self._count(ref, now, changes=this.changes, rollouts=this.has_begun, falls=this.has_fallen)
 
     async def count_rollback(self, ref: Ref) -> None:
         """In a turn of its own."""

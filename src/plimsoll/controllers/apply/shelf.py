@@ -16,9 +16,10 @@ from plimsoll.model.names import Key
 from plimsoll.model.objects import decode_quantity
 from plimsoll.model.owners import Ref
 from plimsoll.model.slim import Slim
+from plimsoll.plan.rollout import budget
 from plimsoll.plan.rollout.brief import is_set
 from plimsoll.plan.rollout.budget import Spending
-from plimsoll.plan.rollout.record import VERSION, Record
+from plimsoll.plan.rollout.record import READABLE_VERSIONS, VERSION, Record
 from plimsoll.runtime.own_writes import OwnWrites
 
 _LABEL, _BUDGET = "plimsoll.dev/apply", "plimsoll-apply"
@@ -87,7 +88,9 @@ class Shelf:
             return
         known, ref = self._records.pop(name, None), self.refs.pop(name, None)
         if item:
-            record = decode_record(item.binary_data.record) if item.data.version == str(VERSION) else None
+            record = (
+                decode_record(item.binary_data.record) if item.data.version in READABLE_VERSIONS else None
+            )
             self._records[name] = Stored(record, version)
             if len(parts := item.data.workload.split("/")) == len(Ref._fields):
                 ref = self.refs[name] = Ref(*parts)
@@ -101,7 +104,7 @@ class Shelf:
             item.metadata.annotations.paused if item and is_set(item.metadata.annotations.paused) else ""
         )
         try:
-            is_known = item is None or item.data.version == str(VERSION)
+            is_known = item is None or item.data.version == str(budget.VERSION)
             self.spending = (
                 msgspec.json.decode(item.data.spending if item else "{}", type=Spending) if is_known else None
             )
@@ -134,7 +137,7 @@ class Shelf:
         """It fails if anyone has paused since we last heard."""
         before, data = (
             self.budget_version,
-            {"version": str(VERSION), "spending": msgspec.json.encode(spending).decode()},
+            {"version": str(budget.VERSION), "spending": msgspec.json.encode(spending).decode()},
         )
         paused = {"metadata": {"annotations": {PAUSED_ANNOTATION: halt}}} if halt else {}
         version = await self._write(_BUDGET, before, {"data": data, **paused})

@@ -20,6 +20,7 @@ from plimsoll.model.objects import Autoscaler, Node, Pod, Time, decode_quantity
 from plimsoll.model.owners import Ref
 from plimsoll.model.slim import Slim
 from plimsoll.model.units import MINUTE
+from plimsoll.model.workloads import NEVER_AUTOSCALED
 from plimsoll.plan.check import Ground
 from plimsoll.plan.reasons import Reason
 
@@ -27,6 +28,7 @@ _THEIR_LEASE = ApiResource(
     "coordination.k8s.io/v1", "leases", "Lease", field_selector="metadata.name=vpa-admission-controller"
 )
 _THEIR_IMAGES = re.compile(r"(?:^|/)vpa-(?:updater|admission-controller)\b")
+_HPA = "HorizontalPodAutoscaler"
 
 Item = TypeVar("Item")
 
@@ -60,7 +62,7 @@ class Surroundings:
         kept: list[tuple[str, Reason, dict[str, dict[str, Any]]]] = [
             ("LimitRange", Reason.LIMIT_RANGE, self.ground.limit_ranges),
             ("ResourceQuota", Reason.QUOTA, self.ground.quotas),
-            ("HorizontalPodAutoscaler", Reason.HPA, self._autoscalers),
+            (_HPA, Reason.HPA, self._autoscalers),
         ]
         self.informers: list[Informer[Any]] = [
             Informer(api, api_resource("Node"), _decode_node, self._note_node),
@@ -70,6 +72,7 @@ class Surroundings:
             resource = api_resource(kind)
             decode = partial(decode_object, resource.api_version, kind)
             self.informers.append(Informer(api, resource, decode, partial(self._keep, reason, by_namespace)))
+        self.hpa_informer = next(each for each in self.informers if each.resource.kind == _HPA)
         inventory.pod_listeners.append(self._note_pod)
         for pod in inventory.cluster().pods:
             self._note_pod((pod.metadata.namespace, pod.metadata.name), pod)
@@ -85,13 +88,16 @@ class Surroundings:
         fresh = [key for key, renewed in self._their_leases.items() if time.time() < renewed + MINUTE]
         return f"VPA's admission controller holds the Lease {'/'.join(min(fresh))}" if fresh else None
 
-    def autoscalers_of(self, ref: Ref) -> list[Autoscaler]:
-        own = self._autoscalers.get(ref.namespace, {}).values()
-        return [
-            each
-            for each in own
-            if (each.spec.scale_target_ref.kind, each.spec.scale_target_ref.name) == ref[1:]
-        ]
+    def autoscalers_of(self, ref: Ref) -> list[Autoscaler] | None:
+        """Return the HPAs that scale the workload's pods, or None if there may be one that is not known."""
+        if self.hpa_informer.is_failing and ref.kind not in NEVER_AUTOSCALED:
+            return None
+        owners, found = self._inventory.above(ref), []
+        for each in self._autoscalers.get(ref.namespace, {}).values():
+            scaled = Ref(ref.namespace, each.spec.scale_target_ref.kind, each.spec.scale_target_ref.name)
+            if scaled in owners or ref in self._inventory.above(scaled):
+                found.append(each)
+        return found
 
     def _note_node(self, key: Key, found: tuple[Node, bool] | None) -> None:
         self.ground.ledger.set_node(key[1], found[0] if found else None)

@@ -4,43 +4,52 @@ from msgspec.structs import replace
 
 from plimsoll.model.live_pod import LivePod
 from plimsoll.model.sizes import Sizes, changed, changes, described, in_force, lowers, sizes_of
-from plimsoll.model.units import Resource, show_time
+from plimsoll.model.units import Resource
 from plimsoll.plan.check import How, check
 from plimsoll.plan.reasons import Finding, Reason
-from plimsoll.plan.rollout import symptoms
+from plimsoll.plan.rollout import pacing, symptoms
 from plimsoll.plan.rollout.disruption import Tolerance
 from plimsoll.plan.rollout.naming import about_pods
-from plimsoll.plan.rollout.record import Departure, Trial
+from plimsoll.plan.rollout.record import Departure, Record, Trial
 from plimsoll.plan.rollout.scene import SECONDS_FOR_WEBHOOKS, Evict, Pass, Resize, Scene
-from plimsoll.plan.rollout.target import resized
+from plimsoll.plan.rollout.target import Goals, resized, restarted_by
+from plimsoll.plan.rollout.template import is_current
 from plimsoll.plan.rollout.undoing import without_removals
 
 # A new pod could have what one in place cannot.
-_FOR_EVICTION = Reason.NO_RESIZE, Reason.QOS, Reason.NO_ROOM
+FOR_EVICTION = Reason.NO_RESIZE, Reason.QOS, Reason.NO_ROOM
 _OF_THE_WORKLOAD = Reason.TOLERANCE, Reason.MIN_REPLICAS, Reason.NO_RESIZE, Reason.NO_WEBHOOK
 NO_WEBHOOK = Finding(Reason.NO_WEBHOOK, "a new pod gets its size from the webhook, which has no certificate")
 
 
-def wanted(pod: LivePod, trial: Trial | None, scene: Scene) -> Sizes:
+def with_goals(pod: LivePod, size: Sizes, goals: Goals, record: Record) -> Sizes:
+    """Return a size of this pod at the goals, with the ratios of the template if it was made from that."""
+    baseline = record.baseline
+    return resized(size, goals, baseline.sizes if baseline and is_current(pod, baseline) else None)
+
+
+def wanted(pod: LivePod, record: Record, scene: Scene) -> Sizes:
     """An earlier candidate is undone where the target is silent. Like a rollback, that lowers no memory."""
     size, goals = sizes_of(pod.spec), scene.brief.target.goals(pod.metadata.name)
-    if trial and trial.goals != goals:
+    if (trial := record.trials.get(pod.metadata.uid)) and trial.goals != goals:
         back = (
             each
             for each in changes(size, trial.good)
             if not each.is_lower or (each.resource is Resource.CPU and each.new)
         )
         size = without_removals(pod, changed(size, back), scene)
-    return resized(size, goals)
+    return with_goals(pod, size, goals, record)
 
 
 class Advance:
-    def __init__(self, this: Pass, scene: Scene) -> None:
+    def __init__(self, this: Pass, scene: Scene, *, is_urgent: bool = False) -> None:
+        """The checks of an urgent change ignore how many other pods are changing."""
+        self._is_urgent = is_urgent
         self._this, self._record, self._scene, self._brief = this, this.record, scene, scene.brief
         self._tolerance = Tolerance(this.record, scene)
 
     def _wanted(self, pod: LivePod) -> Sizes:
-        return wanted(pod, self._record.trials.get(pod.metadata.uid), self._scene)
+        return wanted(pod, self._record, self._scene)
 
     def _has_halted(self, pod: LivePod) -> bool:
         """It came to harm after an increase, and has that size still."""
@@ -49,22 +58,31 @@ class Advance:
             for each in self._record.failures
         )
 
-    def _kill_to_answer(self, pod: LivePod) -> tuple[float, str] | None:
-        """Its last OOM kill, if that container is to get more memory."""
+    def _has_kill_to_answer(self, pod: LivePod) -> bool:
+        """Return whether the container of its last OOM kill is to get more memory."""
         kill = self._scene.kills.get(pod.metadata.name)
-        found = changes(in_force(pod), self._wanted(pod)) if kill else ()
-        raised = {each.container for each in found if each.resource is Resource.MEMORY and not each.is_lower}
-        return kill if kill and kill[1] in raised else None
+        return kill is not None and any(
+            (each.container, each.resource) == (kill[1], Resource.MEMORY) and not each.is_lower
+            for each in changes(in_force(pod), self._wanted(pod))
+        )
+
+    def _lack(self, pod: LivePod, *, takes_it_down: bool) -> Finding | None:
+        return None if self._is_urgent else self._tolerance.lack(pod, takes_it_down=takes_it_down)
 
     def due(self) -> list[LivePod]:
         """Those with an earlier candidate, then the OOM-killed, then growth, then the larger difference."""
-        record, brief = self._record, self._brief
+        record, brief, baseline = self._record, self._brief, self._record.baseline
 
         def was_tried(pod: LivePod) -> bool:
             return pod.metadata.uid in record.trials or self._has_halted(pod)
 
         def is_due(uid: str, pod: LivePod) -> bool:
             if not pod.active or pod.is_static or uid in record.departures or not brief.is_matched(pod):
+                return False
+            if uid in record.undoings and record.undoings[uid].after_kill:
+                return False
+            # A pod of an earlier template could not prove a size for the pods of this one.
+            if baseline and not (record.is_proved or baseline.unused_since or is_current(pod, baseline)):
                 return False
             if (trial := record.trials.get(uid)) and trial.goals == brief.target.goals(trial.pod):
                 return False
@@ -74,49 +92,50 @@ class Advance:
         def rank(pod: LivePod) -> tuple[bool, bool, bool, bool, float, str]:
             found = changes(in_force(pod), self._wanted(pod))
             difference = sum(abs(float(c.new or 0) / float(c.old) - 1) if c.old else 1 for c in found)
-            urgency = not was_tried(pod), not self._kill_to_answer(pod), all(c.is_lower for c in found)
+            urgency = not was_tried(pod), not self._has_kill_to_answer(pod), all(c.is_lower for c in found)
             return *urgency, pod.is_available, -difference, pod.metadata.name
 
         return sorted((pod for uid, pod in self._scene.pods.items() if is_due(uid, pod)), key=rank)
 
     def begin(self, due: list[LivePod]) -> None:
         """With the first that may. The ledger has to hear of it before another is checked."""
+        due = self._without_waiting(due)
         if due and self._scene.allowance <= 0:
-            self._note_spent(due)
+            self._this.findings += filter(None, [self._scene.when_spent])
             return
         refusals: list[tuple[str, Finding]] = []
         for pod in due:
             size = self._wanted(pod)
             obstacle = self._try_in_place(pod, size) if self._brief.method.resizes else None
             if not self._brief.method.resizes or (
-                obstacle and obstacle.reason in _FOR_EVICTION and self._brief.method.evicts
+                obstacle and obstacle.reason in FOR_EVICTION and self._brief.method.evicts
             ):
                 if obstacle and obstacle.reason is Reason.NO_RESIZE:
                     self._this.news.append(obstacle)
                 obstacle = self._try_eviction(pod, size)
             if obstacle is None:
                 self._this.changes = 1
+                pacing.note_change(self._record, self._scene, sizes_of(pod.spec), size)
                 break
             refusals.append((_whose(pod, obstacle), obstacle))
             if obstacle.reason is Reason.TOLERANCE:
                 break
         self._this.findings += about_pods(refusals)
 
-    def _note_spent(self, due: list[LivePod]) -> None:
-        if (spent := self._scene.when_spent) is None:
-            return
-        for pod in due:
-            if kill := self._kill_to_answer(pod):
-                waiting = f"{pod.metadata.name} waits for more memory"
-                killed = f"{kill[1]} was OOM-killed at {show_time(int(kill[0]))}"
-                spent = spent._replace(message=f"{spent.message}, and {waiting}: {killed}")
-                break
-        self._this.findings.append(spent)
+    def _without_waiting(self, due: list[LivePod]) -> list[LivePod]:
+        """Return the pods whose change need not wait for an earlier one, and report it if none is left."""
+        record, scene = self._record, self._scene
+        soaked = pacing.soak_ends(record, scene)
+        times = [max(soaked, pacing.backoff_ends(record, scene, pod, self._wanted(pod))) for pod in due]
+        if times and scene.now < (first := min(times)):
+            self._this.findings.append(pacing.waiting(first))
+            self._this.wake_at.append(first)
+        return [pod for pod, time in zip(due, times, strict=True) if time <= scene.now]
 
     def _note(self, pod: LivePod, obstacle: Finding) -> None:
         self._this.findings += about_pods([(_whose(pod, obstacle), obstacle)])
 
-    def _against_in_place(self, pod: LivePod, size: Sizes) -> Finding | None:
+    def against_in_place(self, pod: LivePod, size: Sizes) -> Finding | None:
         scene = self._scene
         if not scene.has_resize:
             return Finding(
@@ -128,14 +147,14 @@ class Advance:
         return (
             check(pod, size, How.IN_PLACE, scene.ground, self._brief.peaks)
             or (self._tolerance.too_few() if restarts else None)
-            or self._tolerance.lack(pod, takes_it_down=restarts)
+            or self._lack(pod, takes_it_down=restarts)
         )
 
     def _try_in_place(self, pod: LivePod, size: Sizes) -> Finding | None:
         late = symptoms.delay(pod, 0)
         if late and late.finding.reason is Reason.INFEASIBLE and not lowers(sizes_of(pod.spec), size):
             return late.finding
-        if obstacle := self._against_in_place(pod, size):
+        if obstacle := self.against_in_place(pod, size):
             return obstacle
         name, earlier = pod.metadata.name, self._record.trials.get(pod.metadata.uid)
         goals, good = self._brief.target.goals(name), earlier.good if earlier else in_force(pod)
@@ -148,7 +167,7 @@ class Advance:
         self._tell(f"resizing {name}: {described(in_force(pod), size)}")
         return None
 
-    def _against_eviction(self, pod: LivePod, size: Sizes) -> Finding | None:
+    def against_eviction(self, pod: LivePod, size: Sizes) -> Finding | None:
         if not self._scene.has_webhook:
             return NO_WEBHOOK
         if not self._brief.may_evict(pod, self._brief.target):
@@ -157,12 +176,12 @@ class Advance:
             )
         return (
             self._tolerance.too_few()
-            or self._tolerance.lack(pod, takes_it_down=True)
+            or self._lack(pod, takes_it_down=True)
             or check(pod, size, How.RECREATED, self._scene.ground, self._brief.peaks)
         )
 
     def _try_eviction(self, pod: LivePod, size: Sizes) -> Finding | None:
-        if obstacle := self._against_eviction(pod, size):
+        if obstacle := self.against_eviction(pod, size):
             return obstacle
         pods, now = self._scene.pods, self._scene.now
         newest = max(each.created for each in pods.values())
@@ -190,7 +209,7 @@ class Advance:
             if departure.gone_at is not None:
                 continue
             pod = scene.pods[uid]
-            obstacle = self._against_eviction(pod, self._wanted(pod)) if may_act else None
+            obstacle = self.against_eviction(pod, self._wanted(pod)) if may_act else None
             if obstacle or not may_act or not self._brief.method.evicts or self._wanted(pod) == in_force(pod):
                 del record.departures[uid]
                 continue
@@ -215,7 +234,7 @@ class Advance:
                 self._note(pod, obstacle)
         if trial.is_sent:
             return
-        if may_act and self._brief.method.resizes and not self._against_in_place(pod, trial.size):
+        if may_act and self._brief.method.resizes and not self.against_in_place(pod, trial.size):
             self._this.actions += [_resize(pod, trial)] if scene.may_retry(trial.refusal) else []
         elif in_force(pod) == trial.good:
             del self._record.trials[pod.metadata.uid]
@@ -231,4 +250,4 @@ def _whose(pod: LivePod, obstacle: Finding) -> str:
 
 
 def _resize(pod: LivePod, trial: Trial) -> Resize:
-    return Resize(pod, trial.size, frozenset(name for name, goal in trial.goals.items() if goal.restarts))
+    return Resize(pod, trial.size, restarted_by(trial.goals))

@@ -12,6 +12,7 @@ from plimsoll.model.units import Resource, abridged
 from plimsoll.plan.reasons import Finding, Reason
 from plimsoll.plan.rollout.target import Target
 from plimsoll.plan.windows import Window, parse_windows
+from plimsoll.sizing.advice import Reason as DoubtReason
 from plimsoll.sizing.tracking.figures import Advice
 
 
@@ -49,6 +50,8 @@ class Brief:
     hold: Finding | None = None
     # What was taken out of the target, and why.
     omissions: Sequence[Finding] = ()
+    # For a pod that was OOM-killed, if `target` leaves out a raise that such a pod should get.
+    target_after_kill: Target | None = None
     is_our_advice: bool = True
     is_matched: Callable[[LivePod], bool] = lambda _: True
     is_due: Callable[[LivePod, Target, float], bool] = lambda *_: True
@@ -86,25 +89,42 @@ def options_of(annotations: Annotations) -> Options:
     return Options(is_set(annotations.paused), is_set(annotations.hourly_cpu), windows, ceilings)
 
 
-def with_caution(
-    brief: Brief, advice: Advice, peaks: Mapping[str, float], autoscalers: Sequence[Autoscaler]
-) -> Brief:
-    """For our own advice: only what has enough history, and what no HPA scales on."""
+def without_scaled(brief: Brief, autoscalers: Sequence[Autoscaler] | None) -> Brief:
+    """Return the brief without what an HPA scales on. `autoscalers` is None if they are not known."""
+    if not brief.is_our_advice:
+        return brief
+    if autoscalers is None:
+        unknown = Finding(Reason.HPA, "HPAs cannot be watched, and one may scale on it, so nothing changes")
+        return replace(brief, hold=brief.hold or unknown)
     left_out: dict[tuple[str, str], Finding] = {}
     for name, resource in sorted(brief.target.slots):
-        figures = advice.get((name, Resource(resource)))
         scaling = [
             each.metadata.name
             for each in autoscalers
             if any(m.name == resource and m.container in (None, name) for m in each.resource_metrics)
         ]
         if scaling:
-            left_out[name, resource] = Finding(
-                Reason.HPA, f"HPA {abridged(scaling)} scales on {resource}, so it stays"
-            )
-        elif figures is None or figures.doubt:
-            why = figures.doubt.message if figures and figures.doubt else "its history is being read"
+            message = f"HPA {abridged(scaling)} scales on {resource}, so it stays"
+            left_out[name, resource] = Finding(Reason.HPA, message)
+    return _without(brief, left_out)
+
+
+def with_caution(brief: Brief, advice: Advice, peaks: Mapping[str, float]) -> Brief:
+    """Return our own advice without what lacks history. An OOM kill is evidence enough for a raise."""
+    left_out: dict[tuple[str, str], Finding] = {}
+    unusable = set()
+    for name, resource in sorted(brief.target.slots):
+        figures = advice.get((name, Resource(resource)))
+        doubt = figures.doubt if figures else None
+        if figures is None or doubt:
+            why = doubt.message if doubt else "its history is being read"
             left_out[name, resource] = Finding(Reason.THIN_HISTORY, f"{name}'s {resource} stays: {why}")
-    omissions = list(dict.fromkeys(left_out.values()))
+        if figures is None or (doubt and doubt.reason is DoubtReason.IMPLAUSIBLE_HISTORY):
+            unusable.add((name, resource))
+    after_kill = brief.target.only(lambda *slot: slot not in unusable)
+    return replace(_without(brief, left_out), target_after_kill=after_kill, peaks=peaks)
+
+
+def _without(brief: Brief, left_out: Mapping[tuple[str, str], Finding]) -> Brief:
     target = brief.target.only(lambda *slot: slot not in left_out)
-    return replace(brief, target=target, omissions=omissions, peaks=peaks)
+    return replace(brief, target=target, omissions=[*brief.omissions, *dict.fromkeys(left_out.values())])

@@ -8,6 +8,8 @@ from msgspec.structs import replace
 from plimsoll.model.slim import Slim
 from plimsoll.model.units import DAY, HOUR, MINUTE
 
+VERSION = 1
+
 _LEAST_ROLLBACKS, _SHARE_ROLLED_BACK = 3, 0.2
 _LEAST_FALLS, _SHARE_FALLING, _TOGETHER = 10, 0.25, 15 * MINUTE
 _SECONDS_CROWDED = 7 * DAY
@@ -35,7 +37,7 @@ class Spending(Slim, frozen=True):
     falls: Tally = {}
     # Nodes on which hourly CPU could not grow, and when.
     crowded: dict[str, float] = {}
-    # The last few workloads that count towards the breaker, and in which minute.
+    # The workloads that count towards the breaker, and in which minute each last did.
     rolled_back: dict[str, int] = {}
     fallen: dict[str, int] = {}
 
@@ -55,8 +57,7 @@ class Spending(Slim, frozen=True):
 
         def named(before: Mapping[str, int], count: str, seconds: int) -> dict[str, int]:
             every = {**before, workload: minute} if workload and counts.get(count) else before
-            kept = sorted((at, name) for name, at in every.items() if _counts(at, now, seconds))
-            return {name: at for at, name in kept[-_MOST_NAMED:]}
+            return {name: at for name, at in every.items() if _counts(at, now, seconds)}
 
         return Spending(
             **tallies,
@@ -76,15 +77,20 @@ def recent(tally: Tally, now: float, seconds: int = HOUR) -> int:
 
 def tripped(spending: Spending, workloads: int, now: float) -> tuple[Spending, str | None]:
     """Why the breaker halts, if it does. Its counts start again, so that resuming does not halt at once."""
-    rollbacks, falls = recent(spending.rollbacks, now), recent(spending.falls, now, _TOGETHER)
+    current = spending.plus(now)
+    rolled_back, fallen = len(current.rolled_back), len(current.fallen)
+    # A workload that fails again and again counts once, among those begun too.
+    begun = recent(current.rollouts, now) - (recent(current.rollbacks, now) - rolled_back)
     why = None
-    if rollbacks >= max(_LEAST_ROLLBACKS, _SHARE_ROLLED_BACK * recent(spending.rollouts, now)):
-        why = f"{rollbacks} rollouts were rolled back within an hour{_among(spending.rolled_back, rollbacks)}"
-    elif falls >= max(_LEAST_FALLS, _SHARE_FALLING * workloads):
-        why = f"{falls} of {workloads} recommendations fell steeply within {_TOGETHER // MINUTE} minutes"
-        why += _among(spending.fallen, falls)
+    if rolled_back >= max(_LEAST_ROLLBACKS, _SHARE_ROLLED_BACK * begun):
+        why = f"{rolled_back} rollouts were rolled back within an hour{_among(current.rolled_back)}"
+    elif fallen >= max(_LEAST_FALLS, _SHARE_FALLING * workloads):
+        why = f"{fallen} of {workloads} recommendations fell steeply within {_TOGETHER // MINUTE} minutes"
+        falls = recent(current.falls, now, _TOGETHER)
+        why += f" ({falls} times in all)" * (falls > fallen) + _among(current.fallen)
     return replace(spending, rollbacks={}, falls={}, rolled_back={}, fallen={}) if why else spending, why
 
 
-def _among(names: Mapping[str, int], count: int) -> str:
-    return f", {'among them ' * (count > len(names))}those of {', '.join(names)}" if names else ""
+def _among(minutes: Mapping[str, int]) -> str:
+    last = sorted(minutes, key=lambda name: (minutes[name], name))[-_MOST_NAMED:]
+    return f", {'among them ' * (len(minutes) > len(last))}those of {', '.join(last)}"

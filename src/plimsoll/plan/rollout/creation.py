@@ -1,30 +1,39 @@
 """The size that a pod gets when it is created."""
 
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from plimsoll.model.live_pod import LivePod
 from plimsoll.model.objects import decode_quantity
 from plimsoll.model.pods import qos_class
-from plimsoll.model.sizes import Sizes, sizes_of, with_sizes
+from plimsoll.model.sizes import Sizes, with_sizes
+from plimsoll.model.units import HOUR
 from plimsoll.plan.check import Ground, How, check
 from plimsoll.plan.rollout.brief import Brief, Method
-from plimsoll.plan.rollout.record import VERSION, Birthmark, Record
+from plimsoll.plan.rollout.floor import at_least, floor_after
+from plimsoll.plan.rollout.record import ANNOTATION_VERSION, Birthmark, OriginalResources, Record
 from plimsoll.plan.rollout.target import Target, resized
+from plimsoll.plan.rollout.template import TemplateChange, WorkloadState, is_current, observe, original_sizes
+
+# A pod has no creation time yet, and has to count as newer than any that the API server has dated.
+_CLOCK_SKEW = HOUR
 
 
 class Newborn(NamedTuple):
     size: Sizes
     mark: Birthmark | None  # if that is the candidate
+    original: OriginalResources | None  # if that is not the size it asked for
 
 
 def birthmark_of(pod: LivePod) -> Birthmark | None:
     if text := pod.metadata.annotations.candidate:
         with suppress(msgspec.DecodeError, RecursionError):
             mark = msgspec.json.decode(text, type=Birthmark, dec_hook=decode_quantity)
-            return mark if mark.version == VERSION else None
+            return mark if mark.version == ANNOTATION_VERSION else None
     return None
 
 
@@ -41,10 +50,28 @@ def wants_canary(record: Record, brief: Brief, *, is_waiting: bool) -> bool:
 
 
 def size_at_creation(
-    pod: LivePod, record: Record, brief: Brief, ground: Ground, *, is_canary: bool
+    pod: LivePod,
+    record: Record,
+    brief: Brief,
+    workload: WorkloadState,
+    ground: Ground,
+    now: float,
+    *,
+    is_canary: bool,
 ) -> Newborn:
     """A size that admission would refuse, or that no node could hold, is not given."""
-    slots, name, stated = brief.target.slots, pod.metadata.name, sizes_of(pod.spec)
+    slots, name = brief.target.slots, pod.metadata.name
+    # The leader may not have seen a change of template yet, so it is looked for here too, in this very pod.
+    created = datetime.fromtimestamp(now + _CLOCK_SKEW, UTC)
+    newest = replace(pod, metadata=replace(pod.metadata, creation_timestamp=created))
+    ranges = [*ground.limit_ranges.get(pod.metadata.namespace, {}).values()]
+    baseline, change = observe(record.baseline, workload, [newest], ranges, now)
+    if workload.template is None:
+        change = TemplateChange(is_recreated=True)
+    if change or not is_current(newest, baseline):
+        record = Record(floor=floor_after(change or TemplateChange(), record, baseline))
+    # The webhook is called again after another has added a sidecar.
+    stated = original_sizes(pod, baseline.template)
 
     def is_allowed(size: Sizes) -> bool:
         is_reclassed = not brief.may_change_class and qos_class(with_sizes(pod.spec, size)) is not qos_class(
@@ -55,14 +82,17 @@ def size_at_creation(
     def still_asked(target: Target) -> Target:
         return target.only(lambda *slot: slot in slots)
 
-    # The webhook is called again after another has added a sidecar.
+    def newborn(size: Sizes, mark: Birthmark | None) -> Newborn:
+        given = {container: each for container, each in size.items() if each != stated[container]}
+        original = {container: stated[container] for container in given}
+        return Newborn(size, mark, OriginalResources(ANNOTATION_VERSION, original, given) if given else None)
+
     earlier = mark if (mark := birthmark_of(pod)) and mark.rollout == record.rollout else None
-    good = resized(stated, still_asked(record.good).goals(name))
-    good = (good if good == stated or is_allowed(good) else stated) | (earlier.good if earlier else {})
+    good = at_least(resized(stated, still_asked(record.good).goals(name)), still_asked(record.floor), name)
+    good = good if good == stated or is_allowed(good) else stated
     if record.candidate and (record.is_proved or is_canary or earlier):
         goals = record.candidate.goals(name)
-        if (size := resized(good, goals)) == resized(
-            good, still_asked(record.candidate).goals(name)
-        ) and is_allowed(size):
-            return Newborn(size, Birthmark(VERSION, record.rollout, goals, good))
-    return Newborn(good, None)
+        size = resized(good, goals, stated)
+        if size == resized(good, still_asked(record.candidate).goals(name), stated) and is_allowed(size):
+            return newborn(size, Birthmark(ANNOTATION_VERSION, record.rollout, goals, good))
+    return newborn(good, None)

@@ -6,7 +6,7 @@ from plimsoll.model.live_pod import LivePod
 from plimsoll.model.sizes import described, lowers, restored, sizes_of
 from plimsoll.model.units import MINUTE
 from plimsoll.plan.reasons import Finding, Reason
-from plimsoll.plan.rollout import pod_limit, probation, symptoms
+from plimsoll.plan.rollout import aftercare, pacing, pod_limit, probation, symptoms
 from plimsoll.plan.rollout.creation import birthmark_of
 from plimsoll.plan.rollout.record import Cut, Failure, Trial, Undoing
 from plimsoll.plan.rollout.scene import Pass, Scene
@@ -23,7 +23,12 @@ _SECONDS_FOR_A_REPLACEMENT = 10 * MINUTE
 def follow(this: Pass, scene: Scene) -> None:
     _adopt(this, scene)
     if relapse := probation.relapse(this.record, scene):
-        _fail_late(this, scene, *relapse)
+        cut, kill = relapse
+        harm = Harm(f"{kill.container} was OOM-killed", kill.container)
+        _fail_late(this, scene, cut, kill.pod, harm, "a day")
+        return
+    if crash := aftercare.crash(this.record, scene):
+        _fail_late(this, scene, *crash, "an hour of the soak")
         return
     for uid, trial in list(this.record.trials.items()):
         if found := _examine(this, scene, uid, trial):
@@ -39,7 +44,7 @@ def _adopt(this: Pass, scene: Scene) -> None:
         if (
             mark is None
             or pod.metadata.deletion_timestamp
-            or (size := sizes_of(pod.spec)) != resized(mark.good, mark.goals)
+            or (size := sizes_of(pod.spec)) != resized(size, mark.goals)
         ):
             continue
         if record.candidate and mark.rollout == record.rollout:
@@ -116,6 +121,7 @@ def _fail(this: Pass, scene: Scene, uid: str, trial: Trial, harm: Harm) -> None:
     reason = Reason.ROLLED_BACK if this.has_rolled_back else Reason.HALTED
     if is_near(record.good.goals(trial.pod), trial.goals):
         record.good = Target()
+    pacing.note_failure(record, scene, trial.size, restored(trial.size, trial.good))
     _remember(
         this,
         Failure(
@@ -132,7 +138,7 @@ def _fail(this: Pass, scene: Scene, uid: str, trial: Trial, harm: Harm) -> None:
     )
 
 
-def _fail_late(this: Pass, scene: Scene, cut: Cut, kill: probation.Kill) -> None:
+def _fail_late(this: Pass, scene: Scene, cut: Cut, victim: str, harm: Harm, within: str) -> None:
     """A rollout that is under way ends too, since it builds on the size that failed."""
     record = this.record
     for uid, pod in scene.pods.items():
@@ -143,13 +149,14 @@ def _fail_late(this: Pass, scene: Scene, cut: Cut, kill: probation.Kill) -> None
             back = restored(back, undoing.size)
         if pod.active and (back := probation.taken_back(record, cut, pod.metadata.name, back)) != size:
             begin_undoing(record, pod, back, scene.now)
-    probation.revoke(record, cut, kill)
+    probation.revoke(record, cut, victim, harm.killed)
+    pacing.note_failure(record, scene, cut.size, restored(cut.size, cut.good))
     this.has_rolled_back = True
     message = (
-        f"within a day of {described(cut.good, cut.size)}, {kill.container} was OOM-killed in {kill.pod}: "
+        f"within {within} of {described(cut.good, cut.size)}, {harm.message} in {victim}: "
         "what was lowered goes back"
     )
-    about = kill.pod, cut.goals, cut.good, cut.size, kill.container
+    about = victim, cut.goals, cut.good, cut.size, harm.killed
     _remember(this, Failure(record.rollout, scene.revision, Reason.ROLLED_BACK, message, *about))
 
 

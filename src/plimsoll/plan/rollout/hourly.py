@@ -10,6 +10,7 @@ from plimsoll.model.units import Resource
 from plimsoll.plan.check import How, check
 from plimsoll.plan.reasons import Finding, Reason
 from plimsoll.plan.rollout import symptoms
+from plimsoll.plan.rollout.floor import at_least, wait_for_history
 from plimsoll.plan.rollout.naming import about_pods
 from plimsoll.plan.rollout.record import Record
 from plimsoll.plan.rollout.scene import Resize, Scene
@@ -34,7 +35,7 @@ def follow_hour(
     pods = [
         p for uid, p in scene.pods.items() if p.is_available and uid not in busy and scene.brief.is_matched(p)
     ]
-    wanted = [(pod, _wanted(pod, scene, requests)) for pod in pods if not pod.is_static]
+    wanted = [(pod, _wanted(pod, record, scene, requests)) for pod in pods if not pod.is_static]
     refusals: list[tuple[str, Finding]] = []
     for pod, size in sorted(
         wanted, key=lambda each: (lowers(sizes_of(each[0].spec), each[1]), each[0].metadata.name)
@@ -68,13 +69,17 @@ def follow_hour(
     return hour
 
 
-def _wanted(pod: LivePod, scene: Scene, requests: Mapping[str, float]) -> Sizes:
-    sizes = sizes_of(pod.spec)
+def _wanted(pod: LivePod, record: Record, scene: Scene, requests: Mapping[str, float]) -> Sizes:
+    sizes, stated = sizes_of(pod.spec), {}
+    if record.baseline and wait_for_history(record.baseline, scene.now):
+        stated = at_least(record.baseline.sizes, record.floor, pod.metadata.name)
     for name in sizes.keys() & requests.keys():
         least, most = scene.brief.bounds(name)
         (request,) = clamped(
             {_CPU: Resource.CPU.quantity(requests[name])}, least, {r: q for r, q in most.items() if q}
         ).values()
+        if name in stated and _CPU in stated[name].requests and _CPU in sizes[name].requests:
+            request = max(request, min(stated[name].requests[_CPU], sizes[name].requests[_CPU]))
         limits = sizes[name].limits
         sizes[name] = Requirements(
             sizes[name].requests | {_CPU: min(request, limits.get(_CPU, request))}, limits

@@ -1,4 +1,4 @@
-"""The day after a rollout that lowered memory, in which an OOM kill still takes it back."""
+"""The cuts of rollouts that have ended. For a day, an OOM kill still takes back one that lowered memory."""
 
 import operator
 from collections.abc import Callable, Iterable, Iterator
@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from plimsoll.model.live_pod import LivePod
 from plimsoll.model.quantity import Quantity
-from plimsoll.model.sizes import Change, Sizes, changes, in_force, restored, sizes_of
+from plimsoll.model.sizes import Change, Sizes, changes, in_force, lowers, restored, sizes_of
 from plimsoll.model.units import DAY, Resource
-from plimsoll.plan.rollout import symptoms
+from plimsoll.plan.rollout import aftercare, symptoms
+from plimsoll.plan.rollout.floor import with_raises
 from plimsoll.plan.rollout.record import Cut, Record, Trial
 from plimsoll.plan.rollout.scene import Scene
 from plimsoll.plan.rollout.target import Target, resized
@@ -29,12 +30,15 @@ def begin(record: Record, scene: Scene) -> None:
     for trial in record.trials.values() or _stand_in(record):
         is_shared = not (record.candidate and trial.pod in record.candidate.by_pod)
         cut = Cut(record.rollout, scene.now + DAY, trial.goals, trial.good, trial.size, is_shared)
-        if _lowered(cut):
+        if lowers(cut.good, cut.size):
+            # A cut of CPU alone is kept only for as long as its pods are watched.
+            cut = cut if _lowered(cut) else replace(cut, until=scene.now)
             if cut not in cuts:
                 cuts.append(cut)
                 names.append([])
             names[cuts.index(cut)].append(trial.pod)
     if cuts:
+        aftercare.begin(record, scene)
         record.cuts = record.cuts + [
             replace(cut, pods=tuple(pods)) for cut, pods in zip(cuts, names, strict=True)
         ]
@@ -51,14 +55,15 @@ def _stand_in(record: Record) -> list[Trial]:
 
 def relapse(record: Record, scene: Scene) -> tuple[Cut, Kill] | None:
     """A new kill at a lowered size, and the latest cut to that size. Each kill is judged once."""
-    _keep(record, (each for each in record.cuts if scene.now < each.until))
+    watched = {each.rollout for each in record.watches.values()}
+    _keep(record, (each for each in record.cuts if scene.now < each.until or each.rollout in watched))
     kills = sorted(each for each in _kills(scene) if each.at > record.kills_judged) if record.cuts else []
     if not kills:
         return None
     record.kills_judged = kills[-1].at
     pods = {pod.metadata.name: pod for pod in scene.pods.values()}
     for kill in kills:
-        for cut in _covering(record.cuts, kill.pod):
+        for cut in _covering((each for each in record.cuts if scene.now < each.until), kill.pod):
             size = _size_at(kill, pods.get(kill.pod), cut, record)
             if any(c.container == kill.container and _is(operator.eq, size, c) for c in _lowered(cut)):
                 return cut, kill
@@ -68,18 +73,24 @@ def relapse(record: Record, scene: Scene) -> tuple[Cut, Kill] | None:
 def taken_back(record: Record, failed: Cut, pod: str, size: Sizes) -> Sizes:
     """A pod that has been cut further since goes back too."""
     for cut in _covering((each for each in record.cuts if each.rollout == failed.rollout), pod):
-        if any(_is(operator.le, size, each) for each in _lowered(cut)):
+        if any(_is(operator.le, size, each) for each in changes(cut.good, cut.size) if each.is_lower):
             return restored(size, cut.good)
     return size
 
 
-def revoke(record: Record, failed: Cut, kill: Kill) -> None:
+def revoke(record: Record, failed: Cut, pod: str, killed: str) -> None:
     """New pods get the size that was good before, and no later rollback returns to the one that failed."""
     good = record.good_before.get(failed.rollout, Target())
-    size = resized(failed.good, good.goals(kill.pod))
+    stated = record.baseline.sizes if record.baseline else {}
+    size = resized(failed.good, good.goals(pod), stated)
+    blamed = [each for each in _lowered(failed) if each.container == killed] or [
+        each for each in changes(failed.good, failed.size) if each.is_lower
+    ]
     # It was good already, and that rollout only brought the last pods to it.
-    is_fatal = any(c.container == kill.container and _is(operator.le, size, c) for c in _lowered(failed))
+    is_fatal = any(_is(operator.le, size, each) for each in blamed)
     record.good = Target() if is_fatal else good
+    # Where the pods go back to more than the template's size, new pods need that too.
+    record.floor = with_raises(record.floor, "" if failed.is_shared else pod, stated, failed.good)
     record.good_before = {
         rollout: record.good if rollout > failed.rollout else each
         for rollout, each in record.good_before.items()
@@ -98,10 +109,8 @@ def _kills(scene: Scene) -> Iterator[Kill]:
     yield from (Kill(at, pod, container) for pod, (at, container) in scene.kills.items())
     # The scene has only each pod's last, which may be another container's.
     for pod in (each for each in scene.pods.values() if each.metadata.name in scene.kills):
-        for status in pod.statuses:
-            end = symptoms.last_end(status)
-            if end and end.reason == "OOMKilled" and end.finished_at:
-                yield Kill(end.finished_at.timestamp(), pod.metadata.name, status.name)
+        kills = symptoms.last_kills(pod).items()
+        yield from (Kill(at, pod.metadata.name, container) for container, at in kills if at)
 
 
 def _size_at(kill: Kill, pod: LivePod | None, cut: Cut, record: Record) -> Sizes:

@@ -2,12 +2,16 @@
 
 from msgspec import Struct
 
+from plimsoll.model.objects import Requirements
 from plimsoll.model.sizes import Sizes
 from plimsoll.model.slim import Slim
+from plimsoll.model.units import Resource
 from plimsoll.plan.reasons import Reason
 from plimsoll.plan.rollout.target import Goals, Target
 
-VERSION = 1
+# Version 1 of the record has no baseline, so that its sizes are treated as those of an earlier template.
+VERSION, READABLE_VERSIONS = 2, ("1", "2")
+ANNOTATION_VERSION = 1
 
 
 class Runs(Slim, frozen=True):
@@ -52,6 +56,14 @@ class Departure(Slim, frozen=True):
     refusal: Refusal | None = None
 
 
+class Raise(Slim, frozen=True):
+    """How a pod that was OOM-killed may get more memory."""
+
+    before: Sizes
+    is_in_place: bool
+    may_evict: bool
+
+
 class Undoing(Slim, frozen=True):
     size: Sizes
     asked_at: float
@@ -62,6 +74,7 @@ class Undoing(Slim, frozen=True):
     raised: tuple[str, ...] = ()
     runs: dict[str, Runs] = {}
     is_on_detour: bool = False
+    after_kill: Raise | None = None  # if this is no rollback
 
 
 class Failure(Slim, frozen=True):
@@ -77,7 +90,7 @@ class Failure(Slim, frozen=True):
 
 
 class Cut(Slim, frozen=True):
-    """The pods whose memory a rollout, now ended, lowered from one size to another."""
+    """The pods that a rollout, now ended, lowered from one size to another."""
 
     rollout: int
     until: float
@@ -88,10 +101,75 @@ class Cut(Slim, frozen=True):
     pods: tuple[str, ...] = ()  # by name
 
 
+class Watch(Slim, frozen=True):
+    """A pod whose restart still rolls back the rollout, now ended, that cut it."""
+
+    rollout: int
+    until: float
+    trial: Trial
+
+
+class Template(Slim, frozen=True):
+    """The parts of a workload's pod template that a size is proved for."""
+
+    uid: str = ""  # of the workload
+    sizes: Sizes = {}
+    images: dict[str, str] = {}
+
+
+class Baseline(Slim, frozen=True):
+    """What a workload's pods are without Plimsoll, and when that last changed."""
+
+    template: Template = Template()
+    # What pods have beyond the template, such as injected containers, and when the pod that told was created.
+    admitted: Template = Template()
+    admitted_at: float = 0
+    resources_changed_at: float = 0
+    image_changed_at: float = 0
+    # Set from a change until the first pod shows it.
+    unused_since: float | None = None
+    # The pods that were created with earlier resources.
+    outdated: frozenset[str] = frozenset()
+
+    @property
+    def sizes(self) -> Sizes:
+        """What a new pod asks for: the template's sizes, and admission's for a resource it leaves out."""
+        sizes = self.admitted.sizes | self.template.sizes
+        for name, admitted in self.admitted.sizes.items():
+            stated = sizes[name]
+            unset = [each.value for each in Resource if each not in stated.requests]
+            requests = {each: admitted.requests[each] for each in unset if each in admitted.requests}
+            limits = {each: admitted.limits[each] for each in unset if each in admitted.limits}
+            sizes[name] = Requirements(stated.requests | requests, stated.limits | limits)
+        return sizes
+
+
+class Direction(Slim, frozen=True):
+    """The last change of one resource."""
+
+    is_up: bool
+    at: float
+    reversals: int = 0  # how often a recent cut has had to be raised again
+
+
+class Pace(Slim, frozen=True):
+    """The last change to any of a workload's pods, which decides how soon the next target may follow."""
+
+    target: Target = Target()
+    changed_at: float = 0
+    soak: float = 0
+    directions: dict[str, Direction] = {}  # by resource
+
+
 class Record(Struct, omit_defaults=True, rename="camel"):
     """Pods are by UID."""
 
+    baseline: Baseline | None = None
     good: Target = Target()
+    # Figures that new pods get where the template's and the good size's are lower.
+    floor: Target = Target()
+    floor_raised_at: float = 0
+    pace: Pace = Pace()
     # The last target, and when it last fell steeply.
     seen: Target = Target()
     fell_at: float = 0
@@ -107,6 +185,10 @@ class Record(Struct, omit_defaults=True, rename="camel"):
     cuts: list[Cut] = []
     good_before: dict[int, Target] = {}  # by the rollout of each cut
     kills_judged: float = 0  # the time of the last that was held against the cuts
+    watches: dict[str, Watch] = {}
+    answered_kills: dict[str, float] = {}  # the time of the last for which each pod got more memory
+    # When all but the baseline was dropped, because no object asks for this workload's size any longer.
+    unclaimed_at: float = 0
 
     def end_rollout(self) -> None:
         self.candidate, self.is_proved, self.trials, self.departures = None, False, {}, {}
@@ -120,3 +202,11 @@ class Birthmark(Slim, frozen=True):
     rollout: int
     goals: Goals
     good: Sizes
+
+
+class OriginalResources(Slim, frozen=True):
+    """The annotation of a pod whose sizes the webhook changed, for the containers that it changed."""
+
+    version: int
+    original: Sizes
+    given: Sizes

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from plimsoll.model.live_pod import LivePod
+from plimsoll.model.objects import LimitRange
 from plimsoll.model.sizes import Sizes
 from plimsoll.plan.check import Ground
 from plimsoll.plan.reasons import Finding
 from plimsoll.plan.rollout.brief import Brief
 from plimsoll.plan.rollout.record import Record, Refusal
+from plimsoll.plan.rollout.template import WorkloadState
 
 # Before an eviction, so that every replica's webhook has heard which size the replacement gets.
 SECONDS_FOR_WEBHOOKS = 2
@@ -22,6 +24,7 @@ class Scene:
     pods: Mapping[str, LivePod]  # by UID
     replicas: int | None
     revision: str
+    workload: WorkloadState
     kills: Mapping[str, tuple[float, str]]  # by pod's name, gone or not: its last OOM kill, and the container
     ground: Ground
     has_resize: bool
@@ -32,6 +35,12 @@ class Scene:
     wait: Finding | None = None
     allowance: int = 0
     when_spent: Finding | None = None
+
+    @property
+    def ranges(self) -> list[LimitRange]:
+        """The LimitRanges of the pods' namespace."""
+        pod = next(iter(self.pods.values()), None)
+        return [*self.ground.limit_ranges.get(pod.metadata.namespace, {}).values()] if pod else []
 
     def may_retry(self, refusal: Refusal | None) -> bool:
         return refusal is None or self.now >= refusal.at + SECONDS_AFTER_REFUSAL
@@ -60,3 +69,5 @@ class Pass:
     has_begun: bool = False
     has_fallen: bool = False
     has_rolled_back: bool = False
+    # It gives an OOM-killed pod more memory, which the budget does not count.
+    has_raised: bool = False

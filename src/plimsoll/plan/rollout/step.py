@@ -1,33 +1,43 @@
 """One pass over a workload's rollout, as a pure step."""
 
 import copy
+import dataclasses
 from itertools import chain
 
 from msgspec.structs import replace
 
 from plimsoll.model.sizes import Sizes, sizes_of
-from plimsoll.model.units import Resource, counted
+from plimsoll.model.units import Resource, abridged, counted
 from plimsoll.plan.reasons import Finding, Reason
 from plimsoll.plan.rollout import probation
 from plimsoll.plan.rollout.advancing import NO_WEBHOOK, Advance, wanted
 from plimsoll.plan.rollout.brief import Method
+from plimsoll.plan.rollout.floor import wait_for_history, without_early_cuts
 from plimsoll.plan.rollout.following import follow
 from plimsoll.plan.rollout.naming import absent_containers
-from plimsoll.plan.rollout.record import Failure, Record, Refusal
+from plimsoll.plan.rollout.raising import raise_killed
+from plimsoll.plan.rollout.record import Baseline, Failure, Record, Refusal
+from plimsoll.plan.rollout.resetting import follow_template
 from plimsoll.plan.rollout.scene import Evict, Pass, Resize, Scene
 from plimsoll.plan.rollout.target import Target, figures, is_near, is_no_more, resized
+from plimsoll.plan.rollout.template import is_current
 from plimsoll.plan.rollout.undoing import undo
 
 _STEEP_FALL = 0.3
 # So that the breaker has seen the others, if many fall together.
 _SECONDS_AFTER_A_FALL = 3
-_ONLY_FOR_NOW = Reason.BUDGET, Reason.TOLERANCE
+_ONLY_FOR_NOW = Reason.BUDGET, Reason.TOLERANCE, Reason.SETTLING
 
 
 def step(record: Record, scene: Scene) -> Pass:
     """It begins at most one change. Store the record, act, and call it again."""
     this = Pass(_copy(record))
+    baseline = follow_template(this, scene)
     follow(this, scene)
+    _note_fall(this, scene)
+    brief = without_early_cuts(scene.brief, this.record, baseline, scene.now)
+    scene = dataclasses.replace(scene, brief=brief)
+    raise_killed(this, scene)
     undo(this, scene)
     failure = _failure_of(scene.brief.target, this.record, scene)
     obstacle = _obstacle(this, scene, failure)
@@ -40,7 +50,9 @@ def step(record: Record, scene: Scene) -> Pass:
 
     if scene.now < (calm_at := this.record.fell_at + _SECONDS_AFTER_A_FALL):
         this.wake_at.append(calm_at)
-    elif not (obstacle or scene.wait) and (this.record.is_proved or not _has_canary(this.record)):
+    elif not (obstacle or scene.wait or this.has_raised) and (
+        this.record.is_proved or not _has_canary(this.record)
+    ):
         advance.begin(due)
     wants_new_pod = (
         not obstacle and scene.brief.method is Method.INITIAL and scene.brief.target != this.record.good
@@ -54,8 +66,8 @@ def step(record: Record, scene: Scene) -> Pass:
     is_waiting = bool(due) and (
         bool(scene.wait) or any(each.reason in _ONLY_FOR_NOW for each in this.findings)
     )
-    if not (this.changes or is_waiting or (wants_new_pod and not this.record.is_proved)):
-        _conclude(this, scene, is_settled=not (obstacle or due))
+    if not (this.changes or this.has_raised or is_waiting or (wants_new_pod and not this.record.is_proved)):
+        _conclude(this, scene, baseline, is_settled=not (obstacle or due))
     this.findings = _standing(this, scene, obstacle, bool(due) or wants_new_pod)
     return this
 
@@ -75,11 +87,8 @@ def refused(record: Record, action: Resize | Evict, message: str, now: float) ->
 
 def _copy(record: Record) -> Record:
     result = copy.copy(record)
-    result.trials, result.departures, result.undoings = (
-        {**record.trials},
-        {**record.departures},
-        {**record.undoings},
-    )
+    result.trials, result.departures = {**record.trials}, {**record.departures}
+    result.undoings, result.watches = {**record.undoings}, {**record.watches}
     return result
 
 
@@ -104,7 +113,8 @@ def _is_as_tight(failure: Failure, target: Target) -> bool:
 
 def _obstacle(this: Pass, scene: Scene, failure: Failure | None) -> Finding | None:
     brief, record = scene.brief, this.record
-    if last := record.failures[-1] if record.undoings and record.failures else failure:
+    is_rolling_back = any(each.after_kill is None for each in record.undoings.values())
+    if last := record.failures[-1] if is_rolling_back and record.failures else failure:
         return Finding(last.reason, last.message)
     if brief.hold:
         return brief.hold
@@ -116,19 +126,24 @@ def _obstacle(this: Pass, scene: Scene, failure: Failure | None) -> Finding | No
 def _aim(this: Pass, scene: Scene) -> None:
     """A newer target replaces the candidate. The pods that have the old one are still watched."""
     record, target = this.record, scene.brief.target
-    if target != record.seen:
-        if _has_fallen(record.seen, target):
-            record.fell_at, this.has_fallen = scene.now, True
-        record.seen = target
     if record.candidate is None:
         record.is_proved = target == record.good
     elif target != record.candidate:
         for uid, trial in record.trials.items():
             goals = target.goals(trial.pod)
-            if resized(trial.size, goals) == trial.size == wanted(scene.pods[uid], trial, scene):
+            if resized(trial.size, goals) == trial.size == wanted(scene.pods[uid], record, scene):
                 record.trials[uid] = replace(trial, goals=goals)
         is_same = bool(record.trials) and all(t.goals == target.goals(t.pod) for t in record.trials.values())
         record.candidate, record.is_proved = target, target == record.good or (record.is_proved and is_same)
+
+
+def _note_fall(this: Pass, scene: Scene) -> None:
+    """Tell the breaker of a steep fall, before a new template takes any figure out of the target."""
+    record, target = this.record, scene.brief.target
+    if target and not scene.brief.hold and target != record.seen:
+        if _has_fallen(record.seen, target):
+            record.fell_at, this.has_fallen = scene.now, True
+        record.seen = target
 
 
 def _has_fallen(old: Target, new: Target) -> bool:
@@ -159,7 +174,7 @@ def _note_proof(this: Pass, scene: Scene) -> None:
             record.is_proved = True
 
 
-def _conclude(this: Pass, scene: Scene, *, is_settled: bool) -> None:
+def _conclude(this: Pass, scene: Scene, baseline: Baseline, *, is_settled: bool) -> None:
     record, target = this.record, scene.brief.target
     soaked = (
         t.in_effect_at is not None and scene.now >= t.in_effect_at + scene.soak
@@ -171,14 +186,15 @@ def _conclude(this: Pass, scene: Scene, *, is_settled: bool) -> None:
     if record.trials and not (proved or is_settled):
         return  # They have an earlier candidate, and may yet have to go back.
     probation.begin(record, scene)
-    if proved:
-        record.good = proved
-    elif is_settled and any(
-        _runs_at(target, pod.metadata.name, sizes_of(pod.spec))
-        for pod in scene.pods.values()
-        if pod.is_available
-    ):
-        record.good = target
+    is_running = is_settled and any(
+        _runs_at(target, pod.metadata.name, sizes_of(pod.spec)) and is_current(pod, baseline)
+        for uid, pod in scene.pods.items()
+        if pod.is_available and uid not in record.undoings
+    )
+    if (good := proved or (is_running and target)) and not baseline.unused_since:
+        record.good, slots = good, good.slots
+        if not (scene.brief.is_our_advice and wait_for_history(baseline, scene.now)):
+            record.floor = record.floor.only(lambda *slot: slot not in slots)
     record.end_rollout()
 
 
@@ -190,6 +206,10 @@ def _standing(this: Pass, scene: Scene, obstacle: Finding | None, wants_more: bo
     """Trouble first, then waits, then progress."""
     record, found = this.record, [*filter(None, [obstacle]), *this.findings]
     found += [scene.wait] if scene.wait and wants_more else []
+    if raised := [scene.pods[uid].metadata.name for uid, each in record.undoings.items() if each.after_kill]:
+        found.append(
+            Finding(Reason.RAISING, f"more memory for {abridged(sorted(raised))}, after an OOM kill")
+        )
     if record.candidate and record.is_proved:
         found.append(
             Finding(

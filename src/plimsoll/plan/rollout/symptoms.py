@@ -13,7 +13,7 @@ from plimsoll.plan.rollout.target import Goals
 
 SECONDS_TO_START = 10 * MINUTE
 # After its soak and this long, only a kill counts against a size. Pods do restart for other reasons.
-_AFTERCARE = HOUR
+AFTERCARE = HOUR
 # VPA's, before it gives up on a resize and evicts.
 _LONGEST_DEFERRED, _LONGEST_IN_PROGRESS = 5 * MINUTE, HOUR
 # The kubelet reports no CPU below this.
@@ -55,7 +55,7 @@ def runs_of(pod: LivePod, restarts: set[str]) -> dict[str, Runs]:
     return {
         each.name: Runs(
             each.restart_count + (each.name in restarts or not each.is_running),
-            _end_time(last_end(each)),
+            end_time(last_end(each)),
         )
         for each in pod.statuses
     }
@@ -74,7 +74,7 @@ def has_kept_running(pod: LivePod, runs: dict[str, Runs]) -> bool:
 
 def _was_killed_since(status: LiveContainerStatus, runs: Runs) -> bool:
     end = last_end(status)
-    is_new = _end_time(end) != runs.last_end or status.restart_count > runs.most_restarts
+    is_new = end_time(end) != runs.last_end or status.restart_count > runs.most_restarts
     return bool(end and end.reason == "OOMKilled" and is_new)
 
 
@@ -82,7 +82,13 @@ def last_end(status: LiveContainerStatus) -> Termination | None:
     return status.state.terminated or status.last_state.terminated
 
 
-def _end_time(end: Termination | None) -> float:
+def last_kills(pod: LivePod) -> dict[str, float]:
+    """Return the time of the OOM kill, for each container whose last run ended in one."""
+    ends = {each.name: last_end(each) for each in pod.statuses}
+    return {name: end_time(end) for name, end in ends.items() if end and end.reason == "OOMKilled"}
+
+
+def end_time(end: Termination | None) -> float:
     return end.finished_at.timestamp() if end and end.finished_at else 0
 
 
@@ -99,7 +105,7 @@ def harm(pod: LivePod, trial: Trial, soak: float, now: float) -> Harm | None:
             if pod.status.phase == "Failed" and not pod.metadata.deletion_timestamp
             else None
         )
-    if trial.in_effect_at is not None and now > trial.in_effect_at + soak + _AFTERCARE:
+    if trial.in_effect_at is not None and now > trial.in_effect_at + soak + AFTERCARE:
         return None
     for each in statuses:
         if each.restart_count > trial.runs.get(each.name, Runs()).most_restarts:

@@ -60,15 +60,23 @@ def _only(goal: Goal, name: str, is_kept: Callable[[str, str], bool]) -> Goal:
     return Goal(requests, limits, goal.scales_limits, goal.is_capped_by_limits, goal.ceilings, goal.restarts)
 
 
-def resized(sizes: Sizes, goals: Goals) -> Sizes:
-    return {name: _resized(size, goals[name]) if name in goals else size for name, size in sizes.items()}
+def resized(sizes: Sizes, goals: Goals, stated: Sizes | None = None) -> Sizes:
+    """Return the sizes at these goals. `stated` are the template's, whose ratio a scaled limit keeps."""
+    return {
+        name: _resized(size, goals[name], (stated or {}).get(name, size)) if name in goals else size
+        for name, size in sizes.items()
+    }
 
 
-def _resized(size: Requirements, goal: Goal) -> Requirements:
+def _resized(size: Requirements, goal: Goal, stated: Requirements) -> Requirements:
     requests, limits = size.requests | goal.requests, size.limits | goal.limits
     for name, request in goal.requests.items():
-        if name in size.limits and goal.scales_limits and request != size.requests.get(name):
-            limits[name] = _scaled(Resource(name), size.limits[name], size.requests.get(name), request)
+        old = size.requests.get(name)
+        if name in size.limits and goal.scales_limits and old and request != old:
+            # Rounding and ceilings bend a pod's own ratio. Only one that is higher was meant.
+            stated_limit = _scaled(Resource(name), stated, old)
+            ratio_of = stated if stated_limit and size.limits[name] <= stated_limit else size
+            limits[name] = _scaled(Resource(name), ratio_of, request) or size.limits[name]
     for name in limits.keys() & {*goal.requests, *goal.limits}:
         limits[name] = min(limits[name], goal.ceilings.get(name, limits[name]))
         if name in requests and (goal.is_capped_by_limits or name in goal.ceilings):
@@ -77,11 +85,20 @@ def _resized(size: Requirements, goal: Goal) -> Requirements:
     return Requirements(limits | requests, limits)
 
 
-def _scaled(resource: Resource, limit: Quantity, old: Quantity | None, new: Quantity) -> Quantity:
-    if not old or old == limit:
-        return new
-    amount = units(resource, limit) * units(resource, new) // units(resource, old)
+def _scaled(resource: Resource, size: Requirements, request: Quantity) -> Quantity | None:
+    """Return the limit, rounded up, that has this size's ratio to `request`, if the size has a ratio."""
+    old, limit = size.requests.get(resource), size.limits.get(resource)
+    if not (old and limit):
+        return None
+    if old == limit:
+        return request
+    amount = -(-units(resource, limit) * units(resource, request) // units(resource, old))
     return spelled(resource, amount / 1000 if resource is Resource.CPU else amount)
+
+
+def restarted_by(goals: Goals) -> frozenset[str]:
+    """Return the containers whose policy asks for a restart with each resize."""
+    return frozenset(name for name, goal in goals.items() if goal.restarts)
 
 
 def is_near(one: Goals, other: Goals) -> bool:

@@ -1,4 +1,7 @@
-"""Giving pods their last good size back. No budget, pause or window holds this up."""
+"""Giving pods their last good size back. No budget, pause or window holds this up.
+
+A raise that `raising.py` has decided on is carried out in the same way.
+"""
 
 from plimsoll.model.live_pod import LivePod
 from plimsoll.model.pods import qos_class
@@ -10,6 +13,7 @@ from plimsoll.plan.rollout.brief import Method
 from plimsoll.plan.rollout.disruption import Tolerance
 from plimsoll.plan.rollout.record import Record, Undoing
 from plimsoll.plan.rollout.scene import SECONDS_FOR_WEBHOOKS, Evict, Pass, Resize, Scene
+from plimsoll.plan.rollout.target import restarted_by
 
 # Once a pod's spec is back, what is left is the kubelet's to do.
 _LONGEST_WAIT = HOUR
@@ -28,7 +32,8 @@ def undo(this: Pass, scene: Scene) -> None:
         if pod is None or not pod.active:
             del undoings[uid]
             continue
-        size = _reachable_in_place(pod, undoing.size, scene)
+        is_in_place = undoing.after_kill is None or undoing.after_kill.is_in_place
+        size = _reachable_in_place(pod, undoing.size, scene) if is_in_place else None
         is_overdue = scene.now > undoing.asked_at + _LONGEST_WAIT
         if size:
             undoing = pod_limit.settled(undoing) if is_overdue else pod_limit.steered(undoing, pod, size)
@@ -40,7 +45,9 @@ def undo(this: Pass, scene: Scene) -> None:
                 # A kill at the size that it has just left may yet be reported.
                 this.record.kills_judged = max(this.record.kills_judged, scene.now)
         elif action := _action(this, scene, pod, undoing, size):
-            takes_it_down = isinstance(action, Evict) or bool(symptoms.restarting(pod, action.size, {}))
+            takes_it_down = isinstance(action, Evict) or bool(
+                action.restarts or symptoms.restarting(pod, action.size, {})
+            )
             # The pod that failed goes at once. Restarting all the healthy ones together would be an outage.
             if not (takes_it_down and tolerance.lack(pod, takes_it_down=True)):
                 tolerance.take(pod)
@@ -51,10 +58,11 @@ def _action(
     this: Pass, scene: Scene, pod: LivePod, undoing: Undoing, size: Sizes | None
 ) -> Resize | Evict | None:
     method, late = scene.brief.method, symptoms.delay(pod, undoing.asked_at)
-    is_asked = sizes_of(pod.spec) == size
+    is_asked, plan = sizes_of(pod.spec) == size, undoing.after_kill
+    may_evict, what = method.evicts and (plan is None or plan.may_evict), "be raised" if plan else "go back"
     for refusal in filter(None, (undoing.resize_refusal, undoing.eviction_refusal)):
         this.findings.append(
-            Finding(Reason.REFUSED, f"{pod.metadata.name} cannot go back yet: {refusal.message}")
+            Finding(Reason.REFUSED, f"{pod.metadata.name} cannot {what} yet: {refusal.message}")
         )
     if is_asked and late and late.finding.reason is not Reason.SPREADING:
         this.findings.append(late.finding)
@@ -63,7 +71,7 @@ def _action(
         and not (pod.is_available or symptoms.has_kept_running(pod, undoing.runs))
         and scene.now > undoing.asked_at + symptoms.SECONDS_TO_START
     )
-    if stays_down and not method.evicts:
+    if stays_down and not may_evict:
         message = (
             f"{pod.metadata.name} has not kept running since its memory limit was raised, so its kubelet may "
             "still hold the pod to the old one, and its mode allows no eviction: delete it"
@@ -77,15 +85,16 @@ def _action(
     )
     # A program that reads its limits when it starts is why people choose Recreate.
     needs_restart = method is Method.RECREATE and not pod.is_available and not is_asked
-    if method.evicts and (is_stuck or needs_restart) and scene.may_retry(undoing.eviction_refusal):
+    if may_evict and (is_stuck or needs_restart) and scene.may_retry(undoing.eviction_refusal):
         if scene.now >= (due := undoing.asked_at + SECONDS_FOR_WEBHOOKS):
             return Evict(pod)
         this.wake_at.append(due)
-    elif size is None and not method.evicts:
-        message = f"{pod.metadata.name} cannot go back in place, and its mode allows no eviction: delete it"
+    elif size is None and not may_evict:
+        message = f"{pod.metadata.name} cannot {what} in place, and its mode allows no eviction: delete it"
         this.findings.append(Finding(Reason.NO_RESIZE, message))
     elif size and not is_asked and scene.may_retry(undoing.resize_refusal):
-        return Resize(pod, size)
+        goals = scene.brief.target.goals(pod.metadata.name) if plan else {}
+        return Resize(pod, size, restarted_by(goals))
     return None
 
 
