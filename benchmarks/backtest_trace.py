@@ -15,12 +15,13 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from benchmarks.measure import PLIMSOLL, measure
+from tests.lab.manifests import container, controller, pod_spec
 
 RISKS = {"cpu": ("samplesOver", "demandOver"), "memory": ("daysOver", "daysOverBySize")}
 
 
-def scores(path, warm_up, every, profile="balanced"):
-    flags = ["--usage", path, "--warm-up", warm_up, "--every", every, "--profile", profile, "-o", "json"]
+def scores(path, warm_up, every, *more):
+    flags = ["--usage", path, "--warm-up", warm_up, "--every", every, *more, "-o", "json"]
     document = json.loads(subprocess.check_output([PLIMSOLL, "backtest", *flags], stderr=subprocess.DEVNULL))
     return {each["name"]: each for each in document["strategies"]}
 
@@ -30,13 +31,35 @@ def report_scores(path, warm_up):
     rows = {
         f"{name} {every}": run[name] for every, run in runs.items() for name in ("plimsoll", "vpa", "krr")
     }
-    rows |= {f"{name} 1d": scores(path, warm_up, "1d", name)["plimsoll"] for name in ("cautious", "lean")}
+    for name in "cautious", "lean":
+        rows[f"{name} 1d"] = scores(path, warm_up, "1d", "--profile", name)["plimsoll"]
     for resource, risks in RISKS.items():
         print(f"{resource:14}{'reservedPerUsed':>16}{risks[0]:>16}{risks[1]:>16}{'largeChangesPerWeek':>21}")
         for name, row in rows.items():
             score = row[resource]
             shares = "".join(f"{score[risk]:16.2%}" for risk in risks)
             print(f"{name:14}{score['reservedPerUsed']:16.3f}{shares}{score['largeChangesPerWeek']:21.1f}")
+
+
+def report_limits(table, path, warm_up):
+    """Score weekly memory limits. Where a trace has sizes, each is taken for the request and the limit."""
+    runs = {
+        "headroom": ["--memory-limit", "headroom"],
+        "headroom 25%": ["--memory-limit", "headroom", "--memory-headroom", "25%"],
+    }
+    if "memory_request" in table.column_names:
+        sizes = table.group_by("workload").aggregate([("memory_request", "max")]).to_pylist()
+        manifests = path.with_suffix(".json")
+        manifests.write_text(json.dumps([deployment(*each.values()) for each in sizes]))
+        runs["keep"] = ["--from", manifests]
+    print(f"{'memory limit':14}{'daysOverLimit':>16}{'containersOverLimit':>21}")
+    for name, flags in runs.items():
+        score = scores(path, warm_up, "7d", *flags)["plimsoll"]["memory"]
+        print(f"{name:14}{score['daysOverLimit']:16.2%}{score['containersOverLimit']:21.2%}")
+
+
+def deployment(name, memory):
+    return controller("Deployment", name, pod_spec(container("app", None, {"memory": str(memory)})))
 
 
 def report_speed(table, path, warm_up, all_copies):
@@ -71,6 +94,7 @@ def main():
         else:
             pq.write_table(table, path)
             report_scores(path, options.warm_up)
+            report_limits(table, path, options.warm_up)
 
 
 if __name__ == "__main__":

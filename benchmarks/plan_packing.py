@@ -12,14 +12,13 @@ from plimsoll.capacity.tenants import units_of
 from plimsoll.collect.objects import assemble, decode_object
 from plimsoll.collect.snapshot import parse_snapshot
 from plimsoll.model.pods import held_requests
-from plimsoll.model.units import Resource
 from plimsoll.plan.arrangement import Headroom
 from plimsoll.plan.planner import make_plan
 from plimsoll.plan.repack.packing import first_fit_decreasing, repack
 from plimsoll.plan.repack.problem import Problem, Site
 from plimsoll.plan.repack.worth import worth_of
 from plimsoll.sizing.advise import advise
-from plimsoll.sizing.policy import DEFAULT_CPU, DEFAULT_MEMORY
+from plimsoll.sizing.policy import DEFAULT_POLICIES
 from plimsoll.sizing.risk import Sizing
 from tests.lab import manifests
 
@@ -70,8 +69,7 @@ def main():
         compare(f"Alibaba {'with' if with_gpus else 'without'} GPUs", layout, time.monotonic() - started)
     for path in arguments.snapshots:
         seen, started = parse_snapshot(path.name, path.read_bytes()), time.monotonic()
-        policies = {Resource.CPU: DEFAULT_CPU, Resource.MEMORY: DEFAULT_MEMORY}
-        advice = advise(seen.workloads, seen.history, seen.cluster.nodes, policies, Sizing()).workloads
+        advice = advise(seen.workloads, seen.history, seen.cluster.nodes, DEFAULT_POLICIES, Sizing())
         plan = make_plan(seen.cluster, seen.workloads, advice, seen.history, Headroom(can_lose_a_node=False))
         compare(path.name, plan.planned.layout, time.monotonic() - started)
 

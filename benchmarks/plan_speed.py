@@ -23,7 +23,7 @@ from plimsoll.report.html.page import render_plan
 from plimsoll.report.plan.outcome import Outcome
 from plimsoll.report.scan.result import Scan
 from plimsoll.sizing.advise import advise
-from plimsoll.sizing.policy import DEFAULT_CPU, DEFAULT_MEMORY
+from plimsoll.sizing.policy import DEFAULT_POLICIES
 from plimsoll.sizing.risk import Sizing
 from tests.lab import manifests
 from tests.lab.browser import chromium
@@ -92,14 +92,11 @@ def main():
     seen = observation(**vars(parser.parse_args()))
     workloads, started = seen.workloads, time.monotonic()
     print(f"Loaded: {peak_megabytes(os.getpid()):.0f} MB")
-    policies = {Resource.CPU: DEFAULT_CPU, Resource.MEMORY: DEFAULT_MEMORY}
-    advice = advise(workloads, seen.history, seen.cluster.nodes, policies, Sizing())
+    advice = advise(workloads, seen.history, seen.cluster.nodes, DEFAULT_POLICIES, Sizing())
     print(f"Advised: {time.monotonic() - started:.1f} s")
-    plan = make_plan(seen.cluster, workloads, advice.workloads, seen.history, Headroom())
+    plan = make_plan(seen.cluster, workloads, advice, seen.history, Headroom())
     print(f"Advised and planned: {time.monotonic() - started:.1f} s, {peak_megabytes(os.getpid()):.0f} MB")
-    outcome = Outcome(
-        plan, Scan(advice.workloads, seen.history, policies, Sizing(), advice.calibrations, ()), {}
-    )
+    outcome = Outcome(plan, Scan(advice, seen.history, DEFAULT_POLICIES, Sizing(), ()), {})
     print(outcome.headline, *outcome.summary(), *outcome.warnings, sep="\n")
     started, html = time.monotonic(), render_plan(outcome)
     print(

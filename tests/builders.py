@@ -11,7 +11,7 @@ from plimsoll.model.units import DAY, Resource
 from plimsoll.model.usage import ContainerHistory, ContainerId, History, Series
 from plimsoll.model.workloads import find_workloads
 from plimsoll.sizing.advise import advise
-from plimsoll.sizing.policy import DEFAULT_CPU, DEFAULT_MEMORY
+from plimsoll.sizing.policy import ResourcePolicy
 from plimsoll.sizing.risk import Sizing
 
 NOW = 1_800_000_000 // DAY * DAY
@@ -35,11 +35,11 @@ def used(cpu=None, memory=None, times=None, kills=()):
     return history
 
 
-def advice_for(objects, histories, *, cpu=DEFAULT_CPU, memory=DEFAULT_MEMORY, complete=True, sizing=None):
+def advice_for(objects, histories, *, cpu=None, memory=None, complete=True, sizing=None):
     """For the one workload among `objects`. `histories` are by container name."""
     cluster = cluster_of(*objects)
     (workload,) = find_workloads(cluster)
     containers = {ContainerId(workload.ref, name): history for name, history in histories.items()}
     history = History(NOW - 30 * DAY, NOW, containers, "a test", complete)
-    policies = {Resource.CPU: cpu, Resource.MEMORY: memory}
-    return advise([workload], history, cluster.nodes, policies, sizing or Sizing()).workloads[0]
+    policies = {Resource.CPU: cpu or ResourcePolicy(), Resource.MEMORY: memory or ResourcePolicy()}
+    return advise([workload], history, cluster.nodes, policies, sizing or Sizing())[0]

@@ -125,6 +125,7 @@ def test_scores_worked_out_by_hand(backtest, usage, manifest_file):
             "daysOverBySize": 1 / 2 * 73.5 / used,
             "demandOver": 1 / used,
             "daysOverLimit": 0,
+            "containersOverLimit": 0,
             "changesPerWeek": 0,
             "largeChangesPerWeek": 0,
             "samplesScored": 1,
@@ -140,8 +141,26 @@ def test_scores_worked_out_by_hand(backtest, usage, manifest_file):
         **dict.fromkeys(("plimsoll", "vpa", "krr", "today"), 1 / 4),
         "hindsight": None,
     }
+    assert scores(document, "memory")["plimsoll"]["containersOverLimit"] == 1 / 2
     assert document["risk"]["memory"] == {"stated": 0.1, "occurred": 0.25}
     assert [each["workload"] for each in document["worst"]["cpu"]] == ["big"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "exceeded"),
+    [
+        pytest.param("", 0, id="the-limit-is-kept"),
+        pytest.param("--memory-limit headroom", 0.5, id="twice-the-peak"),
+        pytest.param("--memory-limit headroom --memory-headroom 25%", 1, id="a-stated-headroom"),
+    ],
+)
+def test_the_limit_that_is_scored_is_the_one_that_scan_gives(backtest, usage, manifest_file, flags, exceeded):
+    when, spec = times(9), pod_spec(container("app", {"memory": "2Gi"}, {"memory": "4Gi"}))
+    peaks = {"small": 1.5 * GIB, "large": 3 * GIB}
+    objects = manifest_file(*(controller("Deployment", name, spec) for name in peaks))
+    tables = (rows(name, when, 1, np.where(when == when[-1], peak, GIB)) for name, peak in peaks.items())
+    document = backtest("--from", objects, *usage(*tables), *flags.split())
+    assert scores(document, "memory")["plimsoll"]["containersOverLimit"] == exceeded
 
 
 def test_late_stopped_and_broken_workloads_are_named_and_flatter_nobody(backtest, usage):
@@ -254,7 +273,8 @@ def test_every_sample_reaches_the_quality_distributions(backtest):
     over, missing = (
         counts["cpu_recommendation_lower_equal_usage_diffs_cores", each] for each in ("false", "true")
     )
-    assert over / cpu["samples"] == pytest.approx(cpu["samplesOver"], rel=0.05)
+    # VPA's metric also counts the samples that equal the request.
+    assert 1 <= over / cpu["samples"] / cpu["samplesOver"] < 1.1
     assert cpu["samples"] / (cpu["samples"] + missing) == pytest.approx(cpu["samplesScored"])
     assert counts["mem_recommendations_bytes", "true"] > 0
 

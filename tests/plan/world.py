@@ -20,7 +20,8 @@ from plimsoll.plan.rollout.scene import Resize, Scene
 from plimsoll.plan.rollout.step import refused, step
 from plimsoll.plan.rollout.template import WorkloadState
 from plimsoll.sizing.katalyst.kinds import KatalystAutoscaler
-from plimsoll.sizing.tracking.figures import Figures, Today
+from plimsoll.sizing.tracking.figures import Figures
+from plimsoll.sizing.tracking.today import Today
 from plimsoll.sizing.vpa.kinds import VerticalAutoscaler
 from tests.lab import manifests
 from tests.lab.tenant import stamp

@@ -110,9 +110,9 @@ def scanned(strategy, history, *others):
 @pytest.mark.parametrize(
     ("strategy", "cores", "mebibytes"), [(Strategy.VPA, 0.587, 489), (Strategy.KRR, 0.5, 460)]
 )
-def test_a_scan_takes_a_peers_requests_and_keeps_its_own_limit(strategy, cores, mebibytes):
+def test_a_scan_takes_a_peers_requests_and_adds_no_limit(strategy, cores, mebibytes):
     advice = scanned(strategy, used(cpu=0.5, memory=400 * MIB))
-    assert (advice[CPU].outcome, advice[MEMORY].outcome) == ((cores, None), (mebibytes * MIB, 500 * MIB))
+    assert (advice[CPU].outcome, advice[MEMORY].outcome) == ((cores, None), (mebibytes * MIB, None))
     assert "reimplemented" in advice[CPU].proposal.request.why
 
 

@@ -9,6 +9,7 @@ from tests.builders import NOW, advice_for, used
 from tests.lab.manifests import autoscaler, container, controller, node, pod, pod_spec, sidecar, utilisation
 
 FULL = {"cpu": "1", "memory": "1Gi"}
+PART = {"cpu": "900m", "memory": "1Gi"}
 LIGHT = used(cpu=0.2, memory=200 * MIB)
 
 
@@ -27,9 +28,9 @@ def targets(advice):
 @pytest.mark.parametrize(
     ("metrics", "expected"),
     [
-        pytest.param([utilisation("cpu", 50)], [("cpu", 50, 105)], id="over-all-containers"),
+        pytest.param([utilisation("cpu", 50)], [("cpu", 50, 104)], id="over-all-containers"),
         pytest.param([], [("cpu", 80, 167)], id="default-metric"),
-        pytest.param([utilisation("cpu", 50, "app")], [("cpu", 50, 230)], id="one-container"),
+        pytest.param([utilisation("cpu", 50, "app")], [("cpu", 50, 228)], id="one-container"),
         pytest.param([utilisation("cpu", 50, "proxy")], [("cpu", 50, 50)], id="unchanged-container"),
         pytest.param(
             [
@@ -44,7 +45,7 @@ def targets(advice):
         pytest.param([{"type": "External", "external": {}}], [], id="external-metric"),
     ],
 )
-def test_hpa_targets_as_the_app_falls_from_1000m_to_217m_beside_a_sidecar_of_500m(metrics, expected):
+def test_hpa_targets_as_the_app_falls_from_1000m_to_219m_beside_a_sidecar_of_500m(metrics, expected):
     deployment = web(container("app", FULL), initContainers=[sidecar("proxy", {"cpu": "500m"})])
     assert targets(advice_for([deployment, autoscaler(deployment, *metrics)], {"app": LIGHT})) == expected
 
@@ -63,9 +64,10 @@ def test_the_scaling_point_stays_within_the_rounding_of_a_percent(millicores, pe
 
 def test_a_memory_limit_leaves_its_hpa_room_to_act():
     deployment = web(container("app", FULL, {"memory": "2Gi"}))
-    advice = advice_for([deployment, autoscaler(deployment, utilisation("memory", 75))], {"app": LIGHT})
+    objects = deployment, autoscaler(deployment, utilisation("memory", 75))
+    advice = advice_for(objects, {"app": LIGHT}, memory=ResourcePolicy(LimitPolicy.HEADROOM))
     limit = advice.containers[0].resources[Resource.MEMORY].proposal.limit
-    assert (limit.rule, limit.value) == ("ScalingPoint", 961 * MIB)
+    assert (limit.rule, limit.value) == ("ScalingPoint", 960 * MIB)
 
 
 def test_an_hpa_that_advice_would_wake_is_named():
@@ -94,7 +96,7 @@ def test_pod_level_requests_are_what_is_reserved_and_what_an_hpa_divides_by():
 
 def test_a_pod_level_limit_that_advice_would_break_is_named():
     deployment = web(container("app", {"memory": "100Mi"}), resources={"limits": {"memory": "210Mi"}})
-    assert "raise that to 250Mi" in notes(advice_for([deployment], {"app": LIGHT}))["PodLevelResources"]
+    assert "raise that to 237Mi" in notes(advice_for([deployment], {"app": LIGHT}))["PodLevelResources"]
 
 
 def test_an_init_container_caps_the_saving():
@@ -109,9 +111,9 @@ def test_an_init_container_caps_the_saving():
 @pytest.mark.parametrize(
     ("app", "policy", "expected"),
     [
-        pytest.param(container("app", FULL, FULL), None, ("Guaranteed", "Burstable"), id="loses-guarantee"),
+        pytest.param(container("app", PART, PART), None, ("Guaranteed", "Burstable"), id="loses-guarantee"),
         pytest.param(
-            container("app", FULL, FULL), LimitPolicy.RATIO, ("Guaranteed", "Guaranteed"), id="ratio-keeps-it"
+            container("app", PART, PART), LimitPolicy.RATIO, ("Guaranteed", "Guaranteed"), id="ratio-keeps-it"
         ),
         pytest.param(container("app"), None, ("BestEffort", "Burstable"), id="gains-requests"),
     ],

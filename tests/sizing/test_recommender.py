@@ -1,23 +1,18 @@
 """The recommender by itself, on synthetic usage."""
 
-import zlib
 from dataclasses import replace
 from itertools import pairwise
 
-import msgspec
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from plimsoll.errors import PlimsollError
 from plimsoll.model.units import DAY, GIB, HOUR, MIB, Resource
-from plimsoll.sizing.recommender import checkpoint
 from plimsoll.sizing.recommender.decision import decide
 from plimsoll.sizing.recommender.levels import AMOUNTS
 from plimsoll.sizing.recommender.recipes import MINIMUM
-from plimsoll.sizing.recommender.state import digest, observe, start
-from plimsoll.sizing.recommender.trials import advance
+from plimsoll.sizing.recommender.state import advance, digest, observe, start
 from plimsoll.sizing.risk import Horizon, Profile, Risk
 from plimsoll.sizing.samples import Samples
 from tests.builders import NOW
@@ -156,18 +151,23 @@ def test_profiles_run_from_cautious_to_lean(resource):
 
 @pytest.mark.parametrize("spread", [0.1, 0.8])
 @pytest.mark.parametrize("stated", [0.01, 0.05])
-def test_a_large_fleet_learns_the_price_that_meets_the_stated_risk(stated, spread):
+def test_noisy_usage_keeps_a_stated_risk_for_a_week(stated, spread):
     usage, future = np.split(noisy(2, 300, spread, np.tile(TIMES, 2)), 2, axis=1)
-    requests = fresh(learnt(CPU, usage, risk=Risk(stated))).requests
-    assert 0.5 * stated < (future > requests[:, None]).mean() < 1.1 * stated
+    requests = fresh(learnt(CPU, usage, Horizon.WEEK, Risk(stated))).requests
+    assert 0 < (future > requests[:, None]).mean() < stated
 
 
-def test_a_short_history_keeps_the_prior_and_a_small_fleet_stays_near_it():
-    risk = Risk(0.05)
-    new = fresh(learnt(CPU, 1, risk=risk, times=TIMES[:400])).calibration
-    small = fresh(learnt(CPU, 1, risk=risk)).calibration
-    assert (new.container_days, new.past_risk, small.past_risk) == (0, None, 0)
-    assert 0.7 * new.price < small.price < new.price
+@pytest.mark.parametrize("horizon", [Horizon.HOUR, Horizon.DAY])
+def test_however_dear_its_peaks_a_container_keeps_the_stated_risk_on_its_last_hours(horizon):
+    usage = np.where(np.arange(len(TIMES)) % 12 == 0, 10.0, 1.0)
+    assert request(CPU, usage, horizon) >= 10
+
+
+@quick
+@given(resources, horizons, seeds)
+def test_a_request_does_not_depend_on_the_other_containers(resource, horizon, seed):
+    usage = noisy(seed, 6, spread=1) * UNITS[resource]
+    assert request(resource, usage[0], horizon) == request(resource, usage, horizon)
 
 
 @quick
@@ -181,34 +181,6 @@ def test_batches_and_their_order_make_no_difference(resource, horizon, seed):
         batch = random.permutation(np.flatnonzero((every.times >= since) & (every.times < now)))
         state = advance(observe(state, every[batch]), now)
     assert fresh(state).requests.tolist() == fresh(whole).requests.tolist()
-
-
-@pytest.mark.parametrize("horizon", Horizon)
-@pytest.mark.parametrize("resource", Resource)
-def test_a_restored_state_gives_the_same_advice_now_and_later(resource, horizon):
-    every, pause = samples(noisy(3, 4) * UNITS[resource]), NOW - 2 * DAY - 1000
-    state = start(resource, horizon, Profile.CAUTIOUS.risks[resource], 4, ORIGIN)
-    state = advance(observe(state, every[every.times < pause]), pause)
-    restored = checkpoint.restore(checkpoint.save(state))
-    assert len(restored.waiting)
-    for _ in "now", "later":
-        ours, theirs = fresh(state), fresh(restored)
-        assert (ours.requests.tolist(), ours.calibration) == (theirs.requests.tolist(), theirs.calibration)
-        state, restored = (
-            advance(observe(each, every[every.times >= pause]), NOW) for each in (state, restored)
-        )
-    assert checkpoint.save(state) == checkpoint.save(restored)
-
-
-def test_a_checkpoint_is_small_and_a_bad_one_is_refused():
-    saved = checkpoint.save(learnt(CPU, noisy(4, 1)))
-    assert len(saved) < 12_000
-    with pytest.raises(PlimsollError, match="damaged"):
-        checkpoint.restore(saved[:-10])
-    with pytest.raises(PlimsollError, match="damaged"):
-        checkpoint.restore(checkpoint.save(replace(checkpoint.restore(saved), end=2**31 + 1)))
-    with pytest.raises(PlimsollError, match="version 2"):
-        checkpoint.restore(zlib.compress(msgspec.msgpack.encode({"version": 2})))
 
 
 def test_late_and_impossible_samples_are_left_out():

@@ -37,22 +37,22 @@ def killed(limit):
 @pytest.mark.parametrize(
     ("request_", "limit", "policy", "expected"),
     [
-        pytest.param("1", None, None, ("Oversized", ("217m", None)), id="no-limit-stays-none"),
-        pytest.param("1", "2", None, ("Oversized", ("217m", "2")), id="limit-is-kept"),
-        pytest.param(None, "2", None, ("Oversized", ("217m", "2")), id="limit-stands-in-for-request"),
+        pytest.param("1", None, None, ("Oversized", ("219m", None)), id="no-limit-stays-none"),
+        pytest.param("1", "2", None, ("Oversized", ("219m", "2")), id="limit-is-kept"),
+        pytest.param(None, "2", None, ("Oversized", ("219m", "2")), id="limit-stands-in-for-request"),
         pytest.param("100m", "210m", None, ("NearLimit", ("230m", "230m")), id="limit-rises-to-request"),
         pytest.param("205m", "205m", None, ("NearLimit", ("230m", "230m")), id="throttled-is-not-covered"),
-        pytest.param("199m", None, None, ("Undersized", ("217m", None)), id="one-short"),
-        pytest.param("201m", None, None, ("Tight", ("217m", None)), id="no-margin"),
+        pytest.param("199m", None, None, ("Undersized", ("219m", None)), id="one-short"),
+        pytest.param("201m", None, None, ("Tight", ("219m", None)), id="no-margin"),
         pytest.param("212m", None, None, ("RightSized", ("212m", None)), id="not-worth-raising"),
         pytest.param("240m", None, None, ("RightSized", ("240m", None)), id="not-worth-lowering"),
-        pytest.param("250m", None, None, ("Oversized", ("217m", None)), id="worth-lowering"),
-        pytest.param(None, None, None, ("NoRequest", ("217m", None)), id="no-request"),
-        pytest.param("1", "2", "none", ("Oversized", ("217m", None)), id="none"),
-        pytest.param("217m", "2", "none", ("LimitOnly", ("217m", None)), id="only-the-limit"),
-        pytest.param("1", "2", "ratio", ("Oversized", ("217m", "434m")), id="ratio"),
-        pytest.param("1", None, "ratio", ("Oversized", ("217m", None)), id="ratio-without-limit"),
-        pytest.param("1", None, "headroom", ("Oversized", ("217m", "250m")), id="headroom"),
+        pytest.param("250m", None, None, ("Oversized", ("219m", None)), id="worth-lowering"),
+        pytest.param(None, None, None, ("NoRequest", ("219m", None)), id="no-request"),
+        pytest.param("1", "2", "none", ("Oversized", ("219m", None)), id="none"),
+        pytest.param("219m", "2", "none", ("LimitOnly", ("219m", None)), id="only-the-limit"),
+        pytest.param("1", "2", "ratio", ("Oversized", ("219m", "438m")), id="ratio"),
+        pytest.param("1", None, "ratio", ("Oversized", ("219m", None)), id="ratio-without-limit"),
+        pytest.param("1", None, "headroom", ("Oversized", ("219m", "250m")), id="headroom"),
     ],
 )
 def test_cpu_that_uses_200m(request_, limit, policy, expected):
@@ -62,18 +62,23 @@ def test_cpu_that_uses_200m(request_, limit, policy, expected):
 @pytest.mark.parametrize(
     ("request_", "limit", "policy", "expected"),
     [
-        pytest.param("1Gi", "1Gi", None, ("Oversized", ("118Mi", "500Mi")), id="headroom-over-the-spike"),
-        pytest.param("1Gi", None, None, ("Oversized", ("118Mi", "500Mi")), id="limit-is-added"),
-        pytest.param("118Mi", "540Mi", None, ("RightSized", ("118Mi", "540Mi")), id="close-enough"),
+        pytest.param("1Gi", "1Gi", None, ("Oversized", ("119Mi", "1Gi")), id="limit-is-kept"),
+        pytest.param("1Gi", None, None, ("Oversized", ("119Mi", None)), id="no-limit-is-added"),
+        pytest.param("119Mi", "500Mi", None, ("RightSized", ("119Mi", "500Mi")), id="enough-headroom"),
+        pytest.param("119Mi", "499Mi", None, ("LimitOnly", ("119Mi", "500Mi")), id="too-little-headroom"),
+        pytest.param("300Mi", "420Mi", None, ("NearLimit", ("119Mi", "500Mi")), id="near-the-limit"),
+        pytest.param("1Gi", "1Gi", "headroom", ("Oversized", ("119Mi", "800Mi")), id="twice-the-peak"),
+        pytest.param("1Gi", None, "headroom", ("Oversized", ("119Mi", "800Mi")), id="added-at-the-floor"),
+        pytest.param("119Mi", "850Mi", "headroom", ("RightSized", ("119Mi", "850Mi")), id="close-enough"),
         pytest.param(
-            "118Mi", "499Mi", None, ("LimitOnly", ("118Mi", "500Mi")), id="never-held-below-the-floor"
+            "119Mi", "600Mi", "headroom", ("RightSized", ("119Mi", "600Mi")), id="floor-raises-none"
         ),
-        pytest.param("1Gi", "1Gi", "keep", ("Oversized", ("118Mi", "1Gi")), id="keep"),
+        pytest.param("1Gi", "2Gi", "ratio", ("Oversized", ("400Mi", "800Mi")), id="ratio-stops-at-the-floor"),
         pytest.param(
-            "300Mi", "420Mi", "keep", ("NearLimit", ("118Mi", "500Mi")), id="keep-yields-to-the-peak"
+            "300Mi", "600Mi", "ratio", ("RightSized", ("300Mi", "600Mi")), id="ratio-under-the-floor"
         ),
-        pytest.param("1Gi", "2Gi", "ratio", ("Oversized", ("250Mi", "500Mi")), id="ratio-yields-to-the-peak"),
-        pytest.param("1Gi", "1Gi", "none", ("Oversized", ("118Mi", None)), id="none"),
+        pytest.param("210Mi", "420Mi", "ratio", ("NearLimit", ("250Mi", "500Mi")), id="ratio-near-the-limit"),
+        pytest.param("1Gi", "1Gi", "none", ("Oversized", ("119Mi", None)), id="none"),
     ],
 )
 def test_memory_of_100mi_with_one_sample_of_400mi_long_ago(request_, limit, policy, expected):
@@ -84,7 +89,47 @@ def test_memory_of_100mi_with_one_sample_of_400mi_long_ago(request_, limit, poli
 
 def test_a_nightly_peak_sets_the_memory_request():
     memory = np.where(recent(8) % DAY == 3 * HOUR, 400 * MIB, 100 * MIB)
-    assert summary(sized(MEMORY, "1Gi", "1Gi", used(memory=memory))) == ("Oversized", ("449Mi", "500Mi"))
+    assert summary(sized(MEMORY, "1Gi", "1Gi", used(memory=memory))) == ("Oversized", ("454Mi", "1Gi"))
+
+
+@pytest.mark.parametrize(
+    ("policy", "expected"),
+    [
+        pytest.param(ResourcePolicy(LimitPolicy.HEADROOM), "168Mi", id="128mi-above-a-small-peak"),
+        pytest.param(ResourcePolicy(LimitPolicy.RATIO), "168Mi", id="under-a-ratio-too"),
+        pytest.param(ResourcePolicy(LimitPolicy.HEADROOM, 0.25), "50Mi", id="a-stated-headroom-wins"),
+        pytest.param(ResourcePolicy(LimitPolicy.RATIO, 0.5), "60Mi", id="and-wins-under-a-ratio"),
+    ],
+)
+def test_the_limit_that_is_asked_for_above_a_peak_of_40mi(policy, expected):
+    assert summary(sized(MEMORY, "1Gi", "1Gi", used(memory=40 * MIB), memory=policy))[1][1] == expected
+
+
+@pytest.mark.parametrize(
+    ("size", "expected"),
+    [
+        pytest.param(("1", "4"), ("282m", "1128m"), id="stops-at-the-peak-plus-headroom"),
+        pytest.param(("500m", "1"), ("500m", "1"), id="is-not-raised-for-one-peak"),
+    ],
+)
+def test_a_cpu_limit_that_follows_its_request_with_one_peak_of_900m(size, expected):
+    assert summary(sized(CPU, *size, used(cpu=[0.9] + [0.2] * 2303), "ratio"))[1] == expected
+
+
+def test_a_kill_raises_a_request_whose_limit_follows_it_only_by_as_much_as_the_limit_needs():
+    history = used(memory=200 * MIB, kills=killed(GIB))
+    assert summary(sized(MEMORY, "256Mi", "1Gi", history, "ratio")) == ("OOMKilled", ("320Mi", "1280Mi"))
+
+
+def test_a_kill_with_no_limit_puts_the_request_a_quarter_above_the_peak():
+    history = used(memory=400 * MIB, kills=killed(0))
+    assert summary(sized(MEMORY, "256Mi", None, history)) == ("OOMKilled", ("500Mi", None))
+
+
+@pytest.mark.parametrize("policy", ["ratio", "headroom"])
+def test_no_limit_is_lowered_after_a_kill_with_no_limit(policy):
+    history = used(memory=100 * MIB, kills=[*killed(0), *killed(200 * MIB)])
+    assert summary(sized(MEMORY, "2Gi", "4Gi", history, policy))[1][1] == "4Gi"
 
 
 @pytest.mark.parametrize(
@@ -104,7 +149,7 @@ def test_a_nightly_peak_sets_the_memory_request():
         pytest.param(
             "4Gi",
             used(memory=100 * MIB, kills=killed(GIB)),
-            ("LimitOnly", ("512Mi", "1280Mi")),
+            ("RightSized", ("512Mi", "4Gi")),
             id="since-raised",
         ),
         pytest.param(None, used(kills=killed(0)), ("OOMKilled", None), id="no-limit-and-no-samples"),
@@ -131,6 +176,17 @@ def test_a_moment_after_a_long_gap_does_not_outweigh_the_week_before_it():
     assert summary(sized(CPU, "2", None, history)) == ("Oversized", ("1150m", None))
 
 
+def office_hours(days):
+    """From 07:00 to 19:00 on five days of each seven, the last five included."""
+    times = recent(days)
+    return times[((NOW - times) // DAY % 7 < 5) & (times % DAY >= 7 * HOUR) & (times % DAY < 19 * HOUR)]
+
+
+def half_lost():
+    hours = recent(10, HOUR)
+    return hours[np.random.default_rng(1).random(len(hours)) < 0.5]
+
+
 def runs(every, count, minutes=20):
     return np.concatenate([recent(minutes / 1440) - run * every for run in reversed(range(count))])
 
@@ -148,6 +204,16 @@ def runs(every, count, minutes=20):
         pytest.param("Deployment", np.array([NOW - 9 * DAY, NOW]), "ThinHistory", id="two-samples-far-apart"),
         pytest.param("Deployment", recent(8) - 2 * DAY, "StaleHistory", id="stopped-reporting"),
         pytest.param("Deployment", runs(DAY, 14), "ThinHistory", id="a-service-has-no-runs"),
+        pytest.param("Deployment", office_hours(14), "Oversized", id="office-hours"),
+        pytest.param("Deployment", office_hours(14) - 2 * DAY, "Oversized", id="office-hours-on-a-sunday"),
+        pytest.param("Deployment", office_hours(14) - 4 * DAY, "StaleHistory", id="office-hours-that-ended"),
+        pytest.param("Deployment", office_hours(5), "ThinHistory", id="one-working-week"),
+        pytest.param("Deployment", half_lost(), "ThinHistory", id="hours-lost-at-random"),
+        pytest.param("CronJob", runs(DAY, 14, minutes=10), "ShortRuns", id="two-samples-a-run"),
+        pytest.param("CronJob", runs(DAY, 14, minutes=15), "Oversized", id="three-samples-a-run"),
+        pytest.param(
+            "CronJob", np.append(runs(DAY, 13, 5) - DAY, recent(0.2)), "ShortRuns", id="only-one-long-run"
+        ),
         pytest.param("CronJob", runs(DAY, 7), "Oversized", id="seven-daily-runs"),
         pytest.param("CronJob", runs(DAY, 6), "ThinHistory", id="six-daily-runs"),
         pytest.param("CronJob", runs(HOUR * 2, 30), "ThinHistory", id="many-runs-in-two-days"),
@@ -160,6 +226,16 @@ def runs(every, count, minutes=20):
 def test_what_is_enough_history(kind, times, reason):
     advice = sized(CPU, "1", None, used(cpu=0.2, times=times), kind=kind)
     assert (advice.reason, advice.proposal is not None) == (reason, reason == "Oversized")
+
+
+def test_history_that_waiting_would_not_complete_asks_for_a_longer_window():
+    assert "a longer --history" in sized(CPU, "1", None, used(cpu=0.2, times=half_lost())).message
+
+
+def test_hourly_peaks_of_memory_are_believed_where_cpu_shows_that_runs_were_long():
+    history = used(cpu=0.2, times=runs(DAY, 14))
+    history.usage[MEMORY] = used(memory=100 * MIB, times=runs(DAY, 14, minutes=5)).usage[MEMORY]
+    assert sized(MEMORY, "1Gi", None, history, kind="CronJob").reason == "Oversized"
 
 
 def test_unknown_is_not_zero():
@@ -178,7 +254,7 @@ def test_impossibly_much_cpu_is_not_believed(request_, cores):
 
 
 def test_thin_history_can_still_raise():
-    assert summary(sized(CPU, "100m", None, used(cpu=0.2, times=recent(1)))) == ("Undersized", ("217m", None))
+    assert summary(sized(CPU, "100m", None, used(cpu=0.2, times=recent(1)))) == ("Undersized", ("219m", None))
     assert summary(sized(CPU, "100m", None, used(cpu=2, times=recent(0.01)))) == ("ThinHistory", None)
 
 
@@ -209,7 +285,7 @@ def situations(draw):
 
 @given(situations(), st.booleans())
 def test_the_safety_rules_hold_everywhere(situation, complete):
-    resource, _, _, history, _ = situation
+    resource, _, _, history, policy = situation
     advice = sized(*situation, complete=complete)
     request, limit = advice.outcome
     series = history.usage[resource].get("pod")
@@ -217,6 +293,13 @@ def test_the_safety_rules_hold_everywhere(situation, complete):
     if resource is MEMORY and limit is not None:
         assert series is None or limit >= series.values.max() * 1.25
         assert all(limit > kill.limit for kill in history.kills)
+    before = advice.current.limit
+    if policy is LimitPolicy.KEEP:
+        assert (limit is None) == (before is None)
+        assert (limit or 0) >= (before or 0)
+    if (limit or np.inf) < (before or np.inf):
+        peak = float(series.values.max())
+        assert limit >= (max(2 * peak, peak + 128 * MIB) if resource is MEMORY else 1.2499 * peak)
     if not complete or series is None or len(series) < 7 * 24:
         assert (request or 0) >= (advice.current.request or 0)
         assert (limit or np.inf) >= (advice.current.limit or np.inf)

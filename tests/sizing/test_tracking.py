@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from plimsoll.errors import PlimsollError
 from plimsoll.model.live import LiveMetadata
 from plimsoll.model.objects import PodSpec
 from plimsoll.model.owners import Ref
@@ -16,14 +17,13 @@ from plimsoll.model.rivalry import Rivalry
 from plimsoll.model.units import DAY, GIB, HOUR, MIB, Resource
 from plimsoll.model.usage import Series
 from plimsoll.model.workloads import Workload
-from plimsoll.sizing.recommender.decision import decide
-from plimsoll.sizing.recommender.state import observe, start
-from plimsoll.sizing.recommender.trials import advance
+from plimsoll.sizing.recommender.state import advance, observe, start
 from plimsoll.sizing.risk import Horizon, Profile
 from plimsoll.sizing.samples import Samples
 from plimsoll.sizing.tracking import batches, checkpoint
-from plimsoll.sizing.tracking.figures import Control, Today, advise
+from plimsoll.sizing.tracking.figures import Control, advise
 from plimsoll.sizing.tracking.record import Kill, Record, blanks_for
+from plimsoll.sizing.tracking.today import Today
 from plimsoll.sizing.vpa.kinds import VerticalAutoscaler
 from plimsoll.sizing.vpa.validation import faults
 from tests.builders import NOW
@@ -31,6 +31,7 @@ from tests.sizing.test_katalyst import typed
 
 CPU, MEMORY = Resource
 BLANKS = blanks_for(Profile.BALANCED.risks)
+POD = 1
 WEB = Workload(Ref("shop", "Deployment", "web"), 1, PodSpec())
 
 
@@ -41,13 +42,13 @@ def times_of(days, until=NOW):
 def recorded(resource, values, days=8, until=NOW, now=NOW):
     record, times = Record(NOW - 14 * DAY), times_of(days, until)
     series = Series.of(resource, times, np.broadcast_to(values, len(times)))
-    record.track("app", resource, BLANKS).replace_span(record.end, now, [series])
+    record.track("app", resource, BLANKS).replace_span(record.end, now, {"pod": series})
     return reviewed(record, now)
 
 
 def reviewed(record, now=NOW):
     batches.close_hours([record], now // HOUR * HOUR)
-    batches.estimate([(record, WEB)], batches.calibrations([record], BLANKS), now)
+    batches.estimate([(record, WEB)], now)
     return record
 
 
@@ -66,7 +67,7 @@ def test_records_hold_what_the_recommender_would_whatever_batch_they_are_in():
     for day in range(NOW - 9 * DAY, NOW, DAY):
         for record, each in zip(records, values, strict=True):
             part = Series.of(CPU, times, each).between(day, day + DAY)
-            record.track("app", CPU, BLANKS).replace_span(day, day + DAY, [part])
+            record.track("app", CPU, BLANKS).replace_span(day, day + DAY, {"pod": part})
         batches.close_hours(records[:2], day + DAY)
     batches.close_hours(records, NOW)
 
@@ -75,8 +76,7 @@ def test_records_hold_what_the_recommender_would_whatever_batch_they_are_in():
     for row, record in enumerate(records):
         state = record.tracks["app", CPU].state
         assert (state.hours.levels == whole.hours.levels[row]).all()
-        assert np.allclose(state.exceeded[0], whole.exceeded[row])
-    assert batches.calibrations(records, BLANKS)[CPU] == decide(whole, np.full(3, np.nan)).calibration
+        assert (record.tracks["app", CPU].usage["samples"] == whole.hours.counts[row]).all()
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,7 @@ def test_a_start_up_spike_does_not_stick_while_history_is_thin():
     record = Record(NOW)
     track, found = record.track("app", CPU, BLANKS), None
     for minute in range(24 * 60):
-        track.add(NOW + 60 * minute, 3 if minute < 2 else 0.2)
+        track.add(NOW + 60 * minute, 3 if minute < 2 else 0.2, POD)
         if minute % 60 == 1:
             found = figures(
                 reviewed(record, NOW + 60 * minute),
@@ -109,35 +109,33 @@ def test_a_start_up_spike_does_not_stick_while_history_is_thin():
                 found.target if found else 0,
                 before=found,
             )
-            assert found.target > 3 or minute > 1
+            assert found.target == 0.1 or minute > 1
     assert 0.2 < found.target < 0.4
+
+
+def test_nothing_is_published_for_a_container_with_no_request_and_a_first_cpu_sample():
+    record = Record(NOW)
+    record.track("app", CPU, BLANKS).add(NOW, 3, POD)
+    assert figures(reviewed(record), CPU) is None
 
 
 def test_a_peak_in_the_open_hour_counts_at_once_and_outlasts_a_reading_that_lacks_it():
     record = recorded(MEMORY, GIB)
     track = record.tracks["app", MEMORY]
-    assert (track.add(NOW + 60, GIB), track.add(NOW + 120, 3 * GIB)) == (False, True)
-    track.replace_span(NOW, NOW + 180, [Series.of(MEMORY, [NOW + 180], [GIB])])
+    assert (track.add(NOW + 60, GIB, POD), track.add(NOW + 120, 3 * GIB, POD)) == (False, True)
+    track.replace_span(NOW, NOW + 180, {"pod": Series.of(MEMORY, [NOW + 180], [GIB])})
     assert figures(reviewed(record, NOW + 180), MEMORY, Today(GIB, GIB, 1)).target >= 1.25 * 3 * GIB
 
 
-@pytest.mark.parametrize(
-    ("kill", "expected"),
-    [
-        pytest.param(Kill(NOW, "p", 400 * MIB, 100 * MIB), 500, id="above-the-limit"),
-        pytest.param(Kill(NOW, "p", 0, 100 * MIB), 125, id="no-limit"),
-        pytest.param(Kill(NOW, "p", 0, 0), 250, id="nothing-set"),
-    ],
-)
-def test_a_kill_is_evidence_without_samples_and_repeating_or_applying_it_inflates_nothing(kill, expected):
-    record = Record(NOW)
+def test_a_kill_is_evidence_without_samples_and_repeating_or_applying_it_inflates_nothing():
+    record, kill = Record(NOW), Kill(NOW, "p", 400 * MIB, 100 * MIB)
     assert (record.add_kill("app", kill), record.add_kill("app", kill)) == (True, False)
-    first = figures(record, MEMORY, Today(kill.request, kill.limit))
+    first = figures(record, MEMORY, Today(100 * MIB, 400 * MIB, 4))
     for second in range(1, 300):
         record.add_kill("app", kill._replace(time=NOW + second))
-    applied = figures(record, MEMORY, Today(first.target, first.target, 1), first.target, before=first)
-    assert (first.target, applied.target, len(record.kills["app"])) == (expected * MIB, expected * MIB, 100)
-    assert first.lower > kill.reached
+    applied = figures(record, MEMORY, Today(first.target, 4 * first.target, 4), first.target, before=first)
+    assert (first.target, applied.target, len(record.kills["app"])) == (125 * MIB, 125 * MIB, 100)
+    assert first.lower > kill.request
     batches.close_hours([record], NOW + 15 * DAY)
     assert record.kills == {}
 
@@ -166,14 +164,14 @@ def test_two_checkpoints_combine_to_no_less_than_either():
     older.add_kill("app", Kill(NOW - 4 * DAY, "p", GIB, GIB))
     checkpoint.absorb(newer, older)
     estimate = reviewed(newer).tracks["app", MEMORY].estimate
-    assert (estimate.samples, estimate.doubt, len(newer.kills["app"])) == (len(times_of(8)), None, 1)
+    assert (estimate.samples, estimate.summary.doubt, len(newer.kills["app"])) == (len(times_of(8)), None, 1)
     assert estimate.peak >= 2 * GIB
 
 
 def test_an_hour_of_a_large_daemon_set_fits_in_a_checkpoint_with_its_peak():
     record = Record(NOW)
     for number, value in enumerate(np.random.default_rng(1).uniform(MIB, GIB, 100_000)):
-        record.track("app", MEMORY, BLANKS).add(NOW + number % HOUR, value)
+        record.track("app", MEMORY, BLANKS).add(NOW + number % HOUR, value, POD)
     saved = checkpoint.save(record)
     assert len(saved) < 20_000
     assert max(checkpoint.restore(saved, BLANKS).tracks["app", MEMORY].values) == max(
@@ -181,12 +179,41 @@ def test_an_hour_of_a_large_daemon_set_fits_in_a_checkpoint_with_its_peak():
     )
 
 
-def test_a_checkpoint_of_version_1_still_opens():
-    record = reviewed(
-        checkpoint.restore(Path(__file__).with_name("version-1.checkpoint").read_bytes(), BLANKS), NOW + 60
-    )
+@pytest.mark.parametrize("resource", Resource)
+def test_a_restored_record_gives_the_same_estimate_now_and_later(resource):
+    record, unit = Record(NOW - 14 * DAY), 1 if resource is CPU else GIB
+    random, times = np.random.default_rng(3), times_of(8, NOW + 1500)
+    pods = {
+        f"web-{n}": Series.of(resource, times, unit * random.lognormal(n, 0.3, len(times))) for n in (0, 2)
+    }
+    record.track("app", resource, BLANKS).replace_span(record.end, NOW + 1500, pods)
+    saved = checkpoint.save(reviewed(record, NOW + 1500))
+    restored = checkpoint.restore(saved, BLANKS)
+    assert len(saved) < 16_000
+    for now in NOW + 1500, NOW + 2 * HOUR:
+        ours, theirs = (reviewed(each, now).tracks["app", resource].estimate for each in (record, restored))
+        assert ours.summary.uneven
+        assert (ours.wanted, ours.summary) == (theirs.wanted, theirs.summary)
+    assert checkpoint.save(record) == checkpoint.save(restored)
+
+
+def test_a_bad_checkpoint_is_refused():
+    record = recorded(CPU, 1)
+    with pytest.raises(PlimsollError, match="damaged"):
+        checkpoint.restore(checkpoint.save(record)[:-10], BLANKS)
+    record.end += 1
+    with pytest.raises(PlimsollError, match="damaged"):
+        checkpoint.restore(checkpoint.save(record), BLANKS)
+    with pytest.raises(PlimsollError, match="version 3"):
+        checkpoint.restore(msgspec.msgpack.encode({"version": 3}), BLANKS)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_checkpoint_of_each_version_still_opens(version):
+    saved = Path(__file__).with_name(f"version-{version}.checkpoint").read_bytes()
+    record = reviewed(checkpoint.restore(saved, BLANKS), NOW + 60)
     estimate = record.tracks["app", CPU].estimate
-    assert (estimate.samples, estimate.doubt, round(estimate.peak)) == (len(times_of(8)) + 1, None, 2)
+    assert (estimate.samples, estimate.summary.doubt, round(estimate.peak)) == (len(times_of(8)) + 1, None, 2)
     assert record.kills == {"app": [Kill(NOW, "web-0", GIB, MIB)]}
 
 

@@ -5,15 +5,26 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Exit, Option
+from typer import Exit
 
 from plimsoll.cli.console import tell
 from plimsoll.cli.flags import flag, percent_flag, with_flags
-from plimsoll.cli.sizing import CpuRiskFlag, EveryFlag, MemoryRiskFlag, ProfileFlag, StrategyFlag, sizing_from
+from plimsoll.cli.sizing import (
+    CpuHeadroomFlag,
+    CpuRiskFlag,
+    EveryFlag,
+    LimitFlag,
+    MemoryHeadroomFlag,
+    MemoryRiskFlag,
+    ProfileFlag,
+    StrategyFlag,
+    policies_from,
+    sizing_from,
+)
 from plimsoll.cli.source import Observe, with_source_flags
 from plimsoll.errors import PlimsollError
 from plimsoll.model.units import Resource, counted
-from plimsoll.sizing.policy import DEFAULT_CPU, DEFAULT_MEMORY, LimitPolicy, ResourcePolicy
+from plimsoll.sizing.policy import LimitPolicy, Policies
 from plimsoll.sizing.risk import Horizon, Profile, Sizing, Strategy
 
 if TYPE_CHECKING:
@@ -25,13 +36,11 @@ if TYPE_CHECKING:
     from plimsoll.report.scan.result import Scan
     from plimsoll.sizing.advice import WorkloadAdvice
 
-_LIMIT_POLICIES = "|".join(LimitPolicy)
-
 
 @dataclass
 class Advising:
     observe: Observe
-    policies: dict[Resource, ResourcePolicy]
+    policies: Policies
     sizing: Sizing
     patches: Path | None
     most_saving: float | None
@@ -63,7 +72,7 @@ class Advising:
         return replace(scan, workloads=advice)
 
     def _advise(self, seen: "Observation", workloads: Sequence["Workload"], history: "History") -> "Scan":
-        from plimsoll.report.scan.result import Scan, missed_risks
+        from plimsoll.report.scan.result import Scan
         from plimsoll.sizing.advise import advise
 
         if self.most_saving is not None and not (seen.workloads and seen.history.containers):
@@ -72,12 +81,12 @@ class Advising:
             )
         sizing, nodes = self.sizing, seen.cluster.nodes if seen.cluster else ()
         advice = advise(workloads, history, nodes, self.policies, sizing)
-        warnings = (*seen.warnings, *missed_risks(sizing, advice.calibrations))
+        warnings = seen.warnings
         if sizing.strategy is not Strategy.PLIMSOLL and sizing != Sizing(sizing.strategy):
             warnings += (
                 f"{sizing.strategy.label} has no setting for risk or --every, so those flags do nothing",
             )
-        return Scan(advice.workloads, seen.history, self.policies, sizing, advice.calibrations, warnings)
+        return Scan(advice, seen.history, self.policies, sizing, warnings)
 
     def write_patches(self, resizings: Sequence["Resizing"], held: Sequence["Workload"] = ()) -> list[str]:
         """Write the patches if --patches is given, and return warnings. `held` have changes that get none."""
@@ -119,18 +128,10 @@ def _advising(
     profile: ProfileFlag = Profile.BALANCED,
     cpu_risk: CpuRiskFlag = None,
     memory_risk: MemoryRiskFlag = None,
-    cpu_limit: Annotated[
-        LimitPolicy, Option(metavar="POLICY", case_sensitive=False, help=f"{_LIMIT_POLICIES}.")
-    ] = DEFAULT_CPU.limit,
-    memory_limit: Annotated[
-        LimitPolicy, Option(metavar="POLICY", case_sensitive=False, help=f"{_LIMIT_POLICIES}.")
-    ] = DEFAULT_MEMORY.limit,
-    cpu_headroom: Annotated[
-        str, Option(metavar="PERCENT", help="Above the peak, with --cpu-limit headroom.")
-    ] = f"{DEFAULT_CPU.headroom:.0%}",
-    memory_headroom: Annotated[
-        str, Option(metavar="PERCENT", help="Between the peak and any memory limit.")
-    ] = f"{DEFAULT_MEMORY.headroom:.0%}",
+    cpu_limit: LimitFlag = LimitPolicy.KEEP,
+    memory_limit: LimitFlag = LimitPolicy.KEEP,
+    cpu_headroom: CpuHeadroomFlag = None,
+    memory_headroom: MemoryHeadroomFlag = None,
     patches: Annotated[
         str | None, flag(metavar="DIR", says="Write a Kustomize patch for each workload.")
     ] = None,
@@ -142,10 +143,7 @@ def _advising(
     # An unset variable in a script would otherwise mean the current folder.
     if patches == "":
         raise PlimsollError("--patches wants a folder")
-    policies = {
-        Resource.CPU: ResourcePolicy(cpu_limit, _headroom("--cpu-headroom", cpu_headroom)),
-        Resource.MEMORY: ResourcePolicy(memory_limit, _headroom("--memory-headroom", memory_headroom)),
-    }
+    policies = policies_from(cpu_limit, memory_limit, cpu_headroom, memory_headroom)
     most = (
         None
         if fail_above is None
@@ -158,10 +156,6 @@ def _advising(
         Path(patches) if patches else None,
         most,
     )
-
-
-def _headroom(name: str, text: str) -> float:
-    return percent_flag(name, text, least=0, most=1000, example=25)
 
 
 with_advising_flags = with_flags(_advising)

@@ -9,11 +9,23 @@ from typer import Option
 
 from plimsoll.cli.console import BacktestOutputFlag, NoHeadersFlag, terminal_width, warn, write
 from plimsoll.cli.flags import duration_flag
-from plimsoll.cli.sizing import CpuRiskFlag, EveryFlag, MemoryRiskFlag, ProfileFlag, StrategyFlag, sizing_from
+from plimsoll.cli.sizing import (
+    CpuHeadroomFlag,
+    CpuRiskFlag,
+    EveryFlag,
+    LimitFlag,
+    MemoryHeadroomFlag,
+    MemoryRiskFlag,
+    ProfileFlag,
+    StrategyFlag,
+    policies_from,
+    sizing_from,
+)
 from plimsoll.cli.source import Observe, with_source_flags
 from plimsoll.errors import PlimsollError
 from plimsoll.model.units import DAY, HOUR
 from plimsoll.report.options import BacktestOutput
+from plimsoll.sizing.policy import LimitPolicy
 from plimsoll.sizing.risk import Horizon, Profile, Strategy
 
 
@@ -30,6 +42,10 @@ def backtest(
     profile: ProfileFlag = Profile.BALANCED,
     cpu_risk: CpuRiskFlag = None,
     memory_risk: MemoryRiskFlag = None,
+    cpu_limit: LimitFlag = LimitPolicy.KEEP,
+    memory_limit: LimitFlag = LimitPolicy.KEEP,
+    cpu_headroom: CpuHeadroomFlag = None,
+    memory_headroom: MemoryHeadroomFlag = None,
     explain: Annotated[
         str | None, Option(metavar="WORKLOAD", help="Chart NAME or NAMESPACE/NAME against its requests.")
     ] = None,
@@ -52,6 +68,7 @@ def backtest(
     from plimsoll.sizing.backtest.run import run_backtest
 
     sizing = sizing_from(strategy, every, profile, cpu_risk, memory_risk)
+    policies = policies_from(cpu_limit, memory_limit, cpu_headroom, memory_headroom)
     warm_up_seconds = duration_flag("--warm-up", warm_up, HOUR, 400 * DAY, "1h to 400d")
     if decisions:
         _check_destination(decisions, ",".join(COLUMNS))
@@ -59,7 +76,7 @@ def backtest(
     if seen.history.source is None or not seen.workloads:
         raise PlimsollError(f"there is no history to replay: {'; '.join(seen.warnings) or 'no workloads'}")
     chosen = None if explain is None else workloads_named(explain, seen.workloads)
-    result = run_backtest(seen.workloads, seen.history, sizing, warm_up_seconds)
+    result = run_backtest(seen.workloads, seen.history, sizing, policies, warm_up_seconds)
     result = replace(result, source_warnings=seen.warnings)
     if chosen:
         result = result.only(chosen)

@@ -1,11 +1,12 @@
-"""The flags that say how requests are sized, shared by every command that sizes them."""
+"""The flags that say how containers are sized, shared by every command that sizes them."""
 
 from typing import Annotated
 
 from typer import Option
 
-from plimsoll.cli.flags import percent_flag
+from plimsoll.cli.flags import flag, percent_flag
 from plimsoll.model.units import Resource
+from plimsoll.sizing.policy import DEFAULT_HEADROOM, LimitPolicy, Policies, ResourcePolicy
 from plimsoll.sizing.risk import Horizon, Profile, Risk, Sizing, Strategy
 
 StrategyFlag = Annotated[
@@ -24,6 +25,38 @@ CpuRiskFlag = Annotated[
 MemoryRiskFlag = Annotated[
     str | None, Option(metavar="PERCENT", help="The share of days on which memory may exceed its request.")
 ]
+LimitFlag = Annotated[
+    LimitPolicy, Option(metavar="POLICY", case_sensitive=False, help=f"{'|'.join(LimitPolicy)}.")
+]
+CpuHeadroomFlag = Annotated[
+    str | None,
+    flag(
+        metavar="PERCENT", says=f"Between the peak and a lowered CPU limit. Default: {DEFAULT_HEADROOM:.0%}."
+    ),
+]
+MemoryHeadroomFlag = Annotated[
+    str | None,
+    flag(
+        metavar="PERCENT",
+        says=f"Between the peak and any memory limit. Default: {DEFAULT_HEADROOM:.0%}, "
+        "and a lowered limit stops at twice the peak.",
+    ),
+]
+
+
+def policies_from(
+    cpu_limit: LimitPolicy, memory_limit: LimitPolicy, cpu_headroom: str | None, memory_headroom: str | None
+) -> Policies:
+    def policy(resource: Resource, limit: LimitPolicy, headroom: str | None) -> ResourcePolicy:
+        if headroom is None:
+            return ResourcePolicy(limit)
+        name = f"--{resource}-headroom"
+        return ResourcePolicy(limit, percent_flag(name, headroom, least=0, most=1000, example=25))
+
+    return {
+        Resource.CPU: policy(Resource.CPU, cpu_limit, cpu_headroom),
+        Resource.MEMORY: policy(Resource.MEMORY, memory_limit, memory_headroom),
+    }
 
 
 def sizing_from(

@@ -16,6 +16,7 @@ from plimsoll.controllers.tools import Tools
 from plimsoll.errors import PlimsollError
 from plimsoll.model.owners import Ref
 from plimsoll.model.units import HOUR
+from plimsoll.sizing.hourly_usage import pod_id
 from plimsoll.sizing.tracking.record import Record
 from plimsoll.transport import gather_or_cancel
 
@@ -169,7 +170,7 @@ class Advisor:
             self._note("history", None)
 
     async def _release(self, entries: list[Entry], now: int) -> None:
-        await self.library.review(entries, now, recalibrate=bool(entries))
+        await self.library.review(entries, now)
         for entry in entries:
             entry.is_caught_up = True
             self.claims.wake(entry.ref)
@@ -202,7 +203,7 @@ class Advisor:
             [] if self._prometheus else [each for each in entries if each.record.end < settled_hour(now)]
         )
         await self.library.close_hours(closing, settled_hour(now))
-        await self.library.review([*{*stirred, *closing}], now, recalibrate=bool(closing))
+        await self.library.review([*{*stirred, *closing}], now)
         self._quality.end_cycle(len(everything) - len(entries))
         self.inventory.forget_old_kills()
         try:
@@ -228,7 +229,7 @@ class Advisor:
             last_read[name] = fresh[0].time if fresh else last
             for each in fresh:
                 is_news |= record.track(each.container, each.resource, self.library.blanks).add(
-                    min(each.time, readings.now), each.value
+                    min(each.time, readings.now), each.value, pod_id(name)
                 )
             if fresh:
                 self._metrics.last_sample.set(readings.now)

@@ -14,8 +14,8 @@ from plimsoll.model.owners import Ownership, Ref
 from plimsoll.model.units import DAY, Resource
 from plimsoll.model.usage import Series
 from plimsoll.sizing.recommender.recipes import WINDOW
-from plimsoll.sizing.tracking.figures import Today, sizes_today
 from plimsoll.sizing.tracking.record import Kill
+from plimsoll.sizing.tracking.today import Today, sizes_today
 
 _TRACKS_AT_ONCE = 1000
 
@@ -44,11 +44,11 @@ class CatchUp:
         tables = {Resource.CPU: recording.cpu, Resource.MEMORY: recording.memory}
         pods = {key[:2] for table in (*tables.values(), recording.oom_limits) for key in table}
         owners = {pod: self._owners_of(Ref(pod[0], "Pod", pod[1])) for pod in pods}
-        pooled: dict[tuple[Entry, str, Resource], list[Series]] = defaultdict(list)
+        pooled: dict[tuple[Entry, str, Resource], dict[str, Series]] = defaultdict(dict)
         for resource, table in tables.items():
             for key, series in table.items():
                 for entry in owners[key[:2]]:
-                    pooled[entry, key.container, resource].append(series)
+                    pooled[entry, key.container, resource][key.pod] = series
         for count, ((entry, container, resource), each) in enumerate(pooled.items()):
             if entry.record.end < recording.end:
                 track = entry.record.track(container, resource, self._library.blanks)

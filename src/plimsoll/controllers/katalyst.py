@@ -27,7 +27,8 @@ from plimsoll.sizing.katalyst.kinds import (
     Recommendations,
 )
 from plimsoll.sizing.tracking.conditions import ConditionType
-from plimsoll.sizing.tracking.figures import Advice, advise, sizes_today
+from plimsoll.sizing.tracking.figures import Advice, advise
+from plimsoll.sizing.tracking.today import sizes_today
 
 AUTOSCALERS = ApiResource(API_VERSION, "katalystverticalpodautoscalers", validation.OWNER_KIND)
 

@@ -12,12 +12,14 @@ from plimsoll.controllers.inventory import Inventory
 from plimsoll.controllers.tools import Tools
 from plimsoll.history.fetch import SETTLING_TIME
 from plimsoll.model.owners import Ref
-from plimsoll.model.units import HOUR
+from plimsoll.model.units import HOUR, Resource
 from plimsoll.runtime.work_queue import WorkQueue
 from plimsoll.sizing.recommender.recipes import WINDOW
 from plimsoll.sizing.tracking import batches
 from plimsoll.sizing.tracking.checkpoint import absorb
+from plimsoll.sizing.tracking.figures import hourly_request
 from plimsoll.sizing.tracking.record import Record, blanks_for
+from plimsoll.sizing.tracking.today import sizes_today
 
 # Short enough work that the Lease is renewed in between.
 _BATCH = 128
@@ -52,7 +54,6 @@ class Library:
         self.entries: dict[Ref, Entry] = {}
         self.saves = WorkQueue("checkpoints", self.save, tools.metrics.errors.labels("checkpoints").inc)
         self._checkpoints = Checkpoints(tools, self.blanks)
-        self._prices = batches.calibrations([], self.blanks)
 
     async def open(self) -> None:
         await self._checkpoints.list_all()
@@ -88,19 +89,21 @@ class Library:
             for each in batch:
                 each.touch()
 
-    async def review(self, entries: Sequence[Entry], now: int, *, recalibrate: bool) -> None:
+    async def review(self, entries: Sequence[Entry], now: int) -> None:
         """Bring their estimates up to date, and wake their controllers."""
-        if recalibrate:
-            self._prices = batches.calibrations((each.record for each in self.entries.values()), self.blanks)
         async for batch in in_batches(entries):
             self.estimate(batch, now)
             for each in batch:
                 self._claims.wake(each.ref)
 
     def estimate(self, entries: Iterable[Entry], now: int) -> None:
-        batches.estimate(
-            [(each.record, self._inventory.workload(each.ref)) for each in entries], self._prices, now
-        )
+        batches.estimate([(each.record, self._inventory.workload(each.ref)) for each in entries], now)
+
+    def hourly_request(self, ref: Ref, container: str, wanted: float) -> float | None:
+        """Return the CPU request that the rules make of the hourly recommender's, if the container is known."""
+        today = sizes_today(None, self._inventory.pods_of(ref)).get((container, Resource.CPU))
+        entry = self.entries.get(ref)
+        return hourly_request(entry.record, container, today, wanted) if entry and today else None
 
     async def tidy(self) -> None:
         """Each cycle: save some records, and let go of what nothing claims."""

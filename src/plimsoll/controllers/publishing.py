@@ -27,7 +27,8 @@ from plimsoll.plan.rollout.brief import Brief, Options
 from plimsoll.plan.rollout.target import Target
 from plimsoll.runtime.work_queue import WorkQueue
 from plimsoll.sizing.tracking.conditions import ConditionType, cap_kills, low_confidence
-from plimsoll.sizing.tracking.figures import Advice, Amounts, Control, Figures, advise, sizes_today
+from plimsoll.sizing.tracking.figures import Advice, Amounts, Control, Figures, advise
+from plimsoll.sizing.tracking.today import sizes_today
 
 Item = TypeVar("Item", bound=LiveObject)
 

@@ -14,7 +14,7 @@ from plimsoll.plan.template_check import TemplateCheck
 from plimsoll.plan.templates import Figures, figures_for, resources_by_name, unpatchable, with_figures
 from plimsoll.sizing.advice import WorkloadAdvice, parts_of
 from plimsoll.sizing.autoscaling import advise_targets
-from plimsoll.sizing.rules import NEAR_LIMIT
+from plimsoll.sizing.verdict import NEAR_LIMIT
 
 
 class Combined(NamedTuple):

@@ -11,8 +11,9 @@ import yaml
 
 from plimsoll.model.units import Resource
 from plimsoll.report.text import spreadsheet_text
-from plimsoll.sizing.recommender.calibration import Calibration
-from plimsoll.sizing.risk import Sizing
+from plimsoll.sizing.policy import Policies
+from plimsoll.sizing.recommender.recipes import price_of_risk
+from plimsoll.sizing.risk import Sizing, Strategy
 
 Document = dict[str, Any]
 
@@ -55,15 +56,18 @@ def rounded(number: float | None) -> float | None:
     return None if number is None else float(f"{number:.6g}")
 
 
-def risk_settings(sizing: Sizing, resource: Resource, calibration: Calibration | None) -> Document:
-    risk = sizing.risks[resource]
+def resource_settings(sizing: Sizing, policies: Policies, resource: Resource) -> Document:
+    """Return the settings of one resource. The price of risk is fixed, so it rests on no days of history."""
+    risk, policy = sizing.risks[resource], policies[resource]
+    price = {
+        "price": rounded(price_of_risk(resource, sizing.horizon, risk)),
+        "containerDays": 0,
+        "pastRisk": None,
+    }
     return {
+        "limit": policy.limit,
+        "headroom": policy.headroom,
         "risk": risk.share,
-        "timesVpaRisk": risk.times_vpa,
-        "calibration": calibration
-        and {
-            "price": rounded(calibration.price),
-            "containerDays": round(calibration.container_days, 1),
-            "pastRisk": rounded(calibration.past_risk),
-        },
+        "timesVpaRisk": None,
+        "calibration": price if sizing.strategy is Strategy.PLIMSOLL else None,
     }

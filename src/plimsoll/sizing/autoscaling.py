@@ -1,14 +1,12 @@
 """Keeping an HPA's scaling point where it is. Its target is a share of requests, so it moves with them."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from plimsoll.model.objects import PodSpec
 from plimsoll.model.pods import effective_requests, pod_level_requests
 from plimsoll.model.units import Resource
 from plimsoll.model.workloads import Workload
-from plimsoll.sizing.advice import Figure, Note, NoteCode, Proposal, Rule, TargetAdvice
-from plimsoll.sizing.rules import Case
+from plimsoll.sizing.advice import Note, NoteCode, TargetAdvice
 
 
 def advise_targets(workload: Workload, advised: PodSpec) -> tuple[list[TargetAdvice], list[Note]]:
@@ -60,14 +58,13 @@ def _requested(spec: PodSpec, resource: Resource, container: str | None) -> floa
     return sum(known) if len(known) == len(amounts) else None
 
 
-def leave_room_to_scale(case: Case, proposal: Proposal | None, percent: int) -> Proposal | None:
-    """A limit lowered beneath the scaling point would kill or throttle a pod before its HPA acted."""
-    if proposal is None or proposal.limit.value is None:
-        return proposal
-    point = proposal.request.value * percent / 100
-    needed = case.resource.round_up(point * (1 + case.policy.headroom))
-    needed = min(needed, case.current.limit or needed)
-    if proposal.limit.value >= needed:
-        return proposal
-    why = f"room for its HPA, which scales at {case.resource.show(point)}"
-    return replace(proposal, limit=Figure(needed, Rule.SCALING_POINT, why))
+def scaling_point(workload: Workload, container: str, resource: Resource) -> float:
+    """Return the usage at which an HPA that counts this container adds pods, or 0 if none does."""
+    return max(
+        (
+            (_requested(workload.spec, resource, counted) or 0) * percent / 100
+            for _, scaled, counted, percent in _utilisation_targets(workload)
+            if scaled is resource and counted in (None, container)
+        ),
+        default=0,
+    )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from plimsoll.model.objects import Container
+from plimsoll.model.objects import Requirements
 from plimsoll.model.units import Resource
 from plimsoll.model.usage import ContainerHistory, ContainerId, History, OomKill, Series
 from plimsoll.model.workloads import Workload
@@ -38,7 +38,7 @@ def members_of(workloads: Sequence[Workload], history: History) -> list[Member]:
             workload,
             container.name,
             history.containers.get(ContainerId(workload.ref, container.name), ContainerHistory()),
-            {resource: _size(container, resource) for resource in Resource},
+            {resource: size_of(container.resources, resource) for resource in Resource},
         )
         for workload in workloads
         for container in workload.spec.long_running
@@ -51,9 +51,8 @@ def series_by_row(members: Sequence[Member], resource: Resource) -> list[tuple[i
     ]
 
 
-def _size(container: Container, resource: Resource) -> Size:
-    request = container.resources.defaulted_requests.get(resource)
-    limit = container.resources.limits.get(resource)
+def size_of(resources: Requirements, resource: Resource) -> Size:
+    request, limit = resources.defaulted_requests.get(resource), resources.limits.get(resource)
     # To the kubelet, a limit of zero is no limit.
     return Size(
         None if request is None else resource.amount(request), resource.amount(limit) if limit else None

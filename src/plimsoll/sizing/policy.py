@@ -1,7 +1,12 @@
-"""What the user can choose about advice."""
+"""What the user can choose about limits."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+
+from plimsoll.model.units import Resource
+
+DEFAULT_HEADROOM = 0.25
 
 
 class LimitPolicy(StrEnum):
@@ -13,9 +18,15 @@ class LimitPolicy(StrEnum):
 
 @dataclass(frozen=True)
 class ResourcePolicy:
-    limit: LimitPolicy
-    headroom: float = 0.25
+    limit: LimitPolicy = LimitPolicy.KEEP
+    # A headroom that the user states also replaces the safe floor of a memory limit.
+    stated_headroom: float | None = None
+
+    @property
+    def headroom(self) -> float:
+        return DEFAULT_HEADROOM if self.stated_headroom is None else self.stated_headroom
 
 
-DEFAULT_CPU = ResourcePolicy(LimitPolicy.KEEP)
-DEFAULT_MEMORY = ResourcePolicy(LimitPolicy.HEADROOM)
+Policies = Mapping[Resource, ResourcePolicy]
+
+DEFAULT_POLICIES: Policies = dict.fromkeys(Resource, ResourcePolicy())

@@ -38,11 +38,9 @@ class Horizon(StrEnum):
 
 @dataclass(frozen=True)
 class Risk:
-    """Over a fleet: the share of time that CPU may exceed its request, or of days that memory may."""
+    """Over many containers: the share of time that CPU may exceed its request, or of days that memory may."""
 
     share: float
-    # If set, also no more than this many times what VPA's rule would have risked on the same fleet.
-    times_vpa: float | None = None
 
 
 class Profile(StrEnum):
@@ -52,12 +50,12 @@ class Profile(StrEnum):
 
     @property
     def risks(self) -> dict[Resource, Risk]:
-        cpu, memory, times_vpa = {
-            Profile.CAUTIOUS: (0.01, 0.04, 0.4),
-            Profile.BALANCED: (0.03, 0.10, 1),
-            Profile.LEAN: (0.07, 0.20, None),
+        cpu, memory = {
+            Profile.CAUTIOUS: (0.01, 0.04),
+            Profile.BALANCED: (0.03, 0.10),
+            Profile.LEAN: (0.07, 0.20),
         }[self]
-        return {Resource.CPU: Risk(cpu, times_vpa), Resource.MEMORY: Risk(memory, times_vpa)}
+        return {Resource.CPU: Risk(cpu), Resource.MEMORY: Risk(memory)}
 
 
 @dataclass(frozen=True)

@@ -11,29 +11,26 @@ from plimsoll.model.units import DAY, Resource
 from plimsoll.model.usage import Floats
 from plimsoll.sizing.members import Member, series_by_row
 from plimsoll.sizing.peers import krr, vpa
-from plimsoll.sizing.recommender.decision import Decision, decide
 from plimsoll.sizing.recommender.recipes import WINDOW
-from plimsoll.sizing.recommender.state import observe, start
-from plimsoll.sizing.recommender.trials import advance
+from plimsoll.sizing.recommender.state import State, advance, observe, start
 from plimsoll.sizing.risk import Sizing
 from plimsoll.sizing.samples import batches
 
-# Enough for a full window, and as long again of trials. VPA has long forgotten anything older.
+# VPA has long forgotten anything older.
 _LONGEST_RUN_UP = 2 * WINDOW
 
 
 def walk_plimsoll(
-    members: Sequence[Member], resource: Resource, times: Sequence[int], sizing: Sizing, held: Floats
-) -> Iterator[Decision]:
-    """`times` are whole hours apart. `held` are the requests in force before the first."""
-    bounds = _with_run_up(members, resource, times)
+    members: Sequence[Member], resource: Resource, times: Sequence[int], sizing: Sizing
+) -> Iterator[State]:
+    """Yield what the recommender knows at each of `times`, which are whole hours apart."""
+    # A day at a time, so that the samples of a large cluster are never all copied at once.
+    bounds = [*range(times[0] - WINDOW, times[0], DAY), *times]
     state = start(resource, sizing.horizon, sizing.risks[resource], len(members), bounds[0])
     for now, batch in zip(bounds[1:], batches(series_by_row(members, resource), bounds), strict=True):
         state = advance(observe(state, batch), now)
         if now >= times[0]:
-            decision = decide(state, held)
-            held = decision.requests
-            yield decision
+            yield state
 
 
 def walk_vpa(

@@ -16,7 +16,7 @@ from plimsoll.controllers.apply.surroundings import Surroundings
 from plimsoll.controllers.settings import ApplySettings
 from plimsoll.controllers.tools import Tools
 from plimsoll.model.owners import Ref
-from plimsoll.model.units import HOUR, Resource
+from plimsoll.model.units import HOUR
 from plimsoll.plan.reasons import Finding, Reason
 from plimsoll.plan.rollout.resetting import after_release
 from plimsoll.runtime.watching import Informers
@@ -45,7 +45,7 @@ class ApplyController:
             self._shelf,
             Gate(settings, self._shelf, ground, metrics),
             Hands(tools.writer, ground, metrics),
-            HourlyAdvice(advisor.library, tools.settings.risks[Resource.CPU], self.wake),
+            HourlyAdvice(advisor.library, self.wake),
             Reporter(tools.writer, metrics),
             has_webhook=tools.settings.webhooks is not None,
         )

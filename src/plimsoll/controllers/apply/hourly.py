@@ -8,19 +8,18 @@ from typing import NoReturn
 from plimsoll.controllers.library import Library
 from plimsoll.model.owners import Ref
 from plimsoll.model.units import HOUR, MINUTE, Resource
-from plimsoll.sizing.risk import Risk
 from plimsoll.sizing.tracking.batches import stacked
-from plimsoll.sizing.tracking.hourly import Hourly, for_the_hour
+from plimsoll.sizing.tracking.hourly import for_the_hour
 
 # For the last samples of the hour to be read.
 _SECONDS_PAST_THE_HOUR = MINUTE
 
 
 class HourlyAdvice:
-    def __init__(self, library: Library, risk: Risk, wake: Callable[[Ref], None]) -> None:
-        self._library, self._risk, self._wake = library, risk, wake
+    def __init__(self, library: Library, wake: Callable[[Ref], None]) -> None:
+        self._library, self._wake = library, wake
         self._wanted: dict[Ref, set[str]] = {}
-        self._latest: Hourly[tuple[Ref, str]] = Hourly({}, {})
+        self._latest: dict[tuple[Ref, str], float] = {}
         self._has_news = asyncio.Event()
 
     def requests(self, ref: Ref, containers: Iterable[str]) -> dict[str, float]:
@@ -29,7 +28,11 @@ class HourlyAdvice:
         if names - self._wanted.pop(ref, set()):
             self._has_news.set()
         self._wanted |= {ref: names} if names else {}
-        known = {name: self._latest.requests.get((ref, name)) for name in names}
+        known = {
+            name: self._library.hourly_request(ref, name, wanted)
+            for name in names
+            if (wanted := self._latest.get((ref, name)))
+        }
         return {name: cores for name, cores in known.items() if cores}
 
     async def run(self) -> NoReturn:
@@ -47,10 +50,8 @@ class HourlyAdvice:
                 for key, t in tracks.items()
                 if t and t.estimate and t.state.end > time.time() - 3 * HOUR
             }
-            # States never change in place, and replaying two weeks takes seconds.
-            self._latest = await asyncio.to_thread(
-                for_the_hour, self._latest, daily, self._risk, int(time.time())
-            )
+            # States never change in place, and many containers take seconds.
+            self._latest = await asyncio.to_thread(for_the_hour, self._latest, daily, int(time.time()))
             for ref in list(self._wanted):
                 self._wake(ref)
             try:

@@ -13,7 +13,7 @@ from plimsoll.plan.rollout.brief import Brief
 from plimsoll.plan.rollout.record import Baseline, Record
 from plimsoll.plan.rollout.target import Goal, Target, resized
 from plimsoll.plan.rollout.template import TemplateChange
-from plimsoll.sizing.evidence import ENOUGH_HISTORY
+from plimsoll.sizing.coverage import ENOUGH_HISTORY
 
 # Advice is revised hourly, so this holds a whole hour of the new image. A daily release still saves all day.
 _NEW_IMAGE_WAIT = 2 * HOUR

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from plimsoll.model.units import Resource
-from plimsoll.report.formats import Document, as_csv, head, rfc3339, risk_settings, rounded
+from plimsoll.report.formats import Document, as_csv, head, resource_settings, rfc3339, rounded
 from plimsoll.sizing import quality
 from plimsoll.sizing.backtest.replay import Contender
 from plimsoll.sizing.backtest.run import Backtest, ContainerResult
@@ -21,7 +21,7 @@ def backtest_document(backtest: Backtest, top: int) -> Document:
             "strategy": sizing.strategy,
             "every": sizing.horizon,
             "warmUpSeconds": schedule.warm_up,
-            **{r: risk_settings(sizing, r, backtest.replays[r].calibration) for r in Resource},
+            **{r: resource_settings(sizing, backtest.policies, r) for r in Resource},
         },
         "history": {
             "source": backtest.source,

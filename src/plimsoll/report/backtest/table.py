@@ -29,6 +29,7 @@ _LABELS = {
     "daysOverBySize": "  weighted by size",
     "demandOver": "Demand above the request",
     "daysOverLimit": "Days over the limit",
+    "containersOverLimit": "Containers over the limit",
     "changesPerWeek": "Changes a week",
     "largeChangesPerWeek": f"  of over {LARGE_CHANGE:.0%}",
     "samplesScored": "Samples scored",

@@ -107,7 +107,9 @@ def _of_scan(scan: Scan, levels: Document) -> Document:
         "rows": list(data.scan_rows(scan)),
     }
     try:
-        backtest = run_backtest([each.workload for each in largest], scan.history, scan.sizing, _WARM_UP)
+        backtest = run_backtest(
+            [each.workload for each in largest], scan.history, scan.sizing, scan.policies, _WARM_UP
+        )
     except PlimsollError as error:
         return content | {"peersNote": f"There is no backtest: {error}."}
     which = (

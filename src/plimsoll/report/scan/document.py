@@ -6,7 +6,7 @@ from dataclasses import replace
 from plimsoll.model.units import HOUR, Resource
 from plimsoll.model.workloads import Workload
 from plimsoll.plan.triage import targets_moved_by_hand
-from plimsoll.report.formats import Document, head, rfc3339, risk_settings
+from plimsoll.report.formats import Document, head, resource_settings, rfc3339
 from plimsoll.report.scan.result import Scan
 from plimsoll.report.scan.withheld import ByHand, by_hand, held_back
 from plimsoll.sizing.advice import (
@@ -26,11 +26,7 @@ def scan_document(scan: Scan) -> Document:
         "settings": {
             "strategy": scan.sizing.strategy,
             "every": scan.sizing.horizon,
-            **{
-                r: {"limit": policy.limit, "headroom": policy.headroom}
-                | risk_settings(scan.sizing, r, scan.calibrations.get(r))
-                for r, policy in scan.policies.items()
-            },
+            **{r: resource_settings(scan.sizing, scan.policies, r) for r in Resource},
         },
         "history": history.source
         and {

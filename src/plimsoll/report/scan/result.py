@@ -9,12 +9,8 @@ from plimsoll.model.usage import History
 from plimsoll.report.names import workloads_named
 from plimsoll.report.options import Order
 from plimsoll.sizing.advice import ContainerAdvice, WorkloadAdvice
-from plimsoll.sizing.advise import Policies
-from plimsoll.sizing.recommender.calibration import Calibration
-from plimsoll.sizing.risk import Sizing, show_risk
-
-_DAYS_TO_JUDGE = 30
-_NOTABLY_OVER = 1.25
+from plimsoll.sizing.policy import Policies
+from plimsoll.sizing.risk import Sizing
 
 
 @dataclass(frozen=True)
@@ -23,7 +19,6 @@ class Scan:
     history: History
     policies: Policies
     sizing: Sizing
-    calibrations: dict[Resource, Calibration]
     warnings: tuple[str, ...]
 
     @cached_property
@@ -62,14 +57,3 @@ class Scan:
     def only(self, wanted: str) -> "Scan":
         chosen = workloads_named(wanted, [each.workload for each in self.workloads])
         return replace(self, workloads=[each for each in self.workloads if each.workload.ref in chosen])
-
-
-def missed_risks(sizing: Sizing, calibrations: dict[Resource, Calibration]) -> Iterator[str]:
-    """Where even the calibrated price did not keep the stated risk on enough of the fleet's past."""
-    for resource, calibration in calibrations.items():
-        stated, past = sizing.risks[resource].share, calibration.past_risk or 0
-        if calibration.container_days >= _DAYS_TO_JUDGE and past > _NOTABLY_OVER * stated:
-            yield (
-                f"{resource.label} may exceed its requests more than the stated "
-                f"{show_risk(resource, stated)}: on this history it would have, {show_risk(resource, past)}"
-            )

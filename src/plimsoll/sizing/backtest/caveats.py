@@ -9,7 +9,7 @@ import numpy as np
 from plimsoll.model.units import DAY, HOUR, Resource, abridged, counted, show_duration
 from plimsoll.sizing.backtest.replay import Schedule
 from plimsoll.sizing.backtest.score import Score
-from plimsoll.sizing.evidence import ENOUGH_HISTORY
+from plimsoll.sizing.coverage import ENOUGH_HISTORY
 from plimsoll.sizing.members import Member
 from plimsoll.sizing.risk import show_share
 

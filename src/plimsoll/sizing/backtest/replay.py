@@ -3,20 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from plimsoll.model.units import Resource
 from plimsoll.model.usage import Floats, Integers
+from plimsoll.sizing.backtest.our_sizes import our_sizes, size_in_force
 from plimsoll.sizing.members import Member
-from plimsoll.sizing.policy import DEFAULT_MEMORY
-from plimsoll.sizing.recommender.calibration import Calibration
+from plimsoll.sizing.policy import Policies
 from plimsoll.sizing.risk import Sizing
-from plimsoll.sizing.rules import LEAST_RAISE_AFTER_OOM
-from plimsoll.sizing.samples import round_up
-from plimsoll.sizing.strategies import walk_krr, walk_plimsoll, walk_vpa
+from plimsoll.sizing.strategies import walk_krr, walk_vpa
 
 # A container that starts late is scored early rather than left out, which could hide a bad week.
 _ENOUGH_OF_WARM_UP = 0.5
@@ -62,10 +59,11 @@ class Replay:
     schedule: Schedule
     advised: dict[Contender, Floats]  # NaN where a contender gives no request, and where none is scored
     in_force: dict[Contender, Sizes]
-    calibration: Calibration  # at the last decision
 
 
-def replay(members: Sequence[Member], resource: Resource, schedule: Schedule, sizing: Sizing) -> Replay:
+def replay(
+    members: Sequence[Member], resource: Resource, schedule: Schedule, sizing: Sizing, policies: Policies
+) -> Replay:
     schedule = replace(schedule, every=sizing.horizon.of(resource).seconds)
     times, today = schedule.times, _today(members, resource)
     is_memory = resource is Resource.MEMORY
@@ -74,18 +72,13 @@ def replay(members: Sequence[Member], resource: Resource, schedule: Schedule, si
     ratios = np.where(np.isinf(today.limits), np.inf, ratios)
     ratios = np.where(np.isnan(ratios), 1, ratios) if is_memory else ratios
 
-    decisions = list(walk_plimsoll(members, resource, times, sizing, np.full(len(members), np.nan)))
-    ours = np.stack([decision.requests for decision in decisions])
-    for before, row in pairwise(ours):
-        # A container that is away for long comes back to the request that it had.
-        row[np.isnan(row)] = before[np.isnan(row)]
+    ours, our_limits = our_sizes(members, resource, times, sizing, policies)
     vpas = np.stack(list(walk_vpa(members, resource, times, ratios if is_memory else None)))
     krrs = np.stack(list(walk_krr(members, resource, times)))
     peaks = _peaks(members, resource, schedule)
-    our_limits = _safe_limits(members, peaks, times) if is_memory else today.limits
     declined = np.isnan(krrs)
     sizes = {
-        Contender.PLIMSOLL: Sizes(ours, np.maximum(ours, our_limits)),
+        Contender.PLIMSOLL: Sizes(ours, our_limits),
         Contender.VPA: Sizes(vpas, vpas * ratios),
         Contender.KRR: Sizes(
             np.where(declined, today.requests, krrs),
@@ -105,20 +98,12 @@ def replay(members: Sequence[Member], resource: Resource, schedule: Schedule, si
         schedule,
         {contender: np.where(is_scored, requests, np.nan) for contender, requests in advised.items()},
         sizes,
-        decisions[-1].calibration,
     )
 
 
 def _today(members: Sequence[Member], resource: Resource) -> Sizes:
-    requests, limits = np.full((2, len(members)), np.nan)
-    for row, member in enumerate(members):
-        request, limit = member.sizes[resource]
-        # What a manifest lacks is unset. What a usage file lacks is unknown.
-        if member.workload.has_manifest:
-            requests[row], limits[row] = request or 0, limit or np.inf
-        elif request is not None:
-            requests[row] = request
-    return Sizes(requests, limits)
+    sizes = [size_in_force(each.sizes[resource], has_manifest=each.workload.has_manifest) for each in members]
+    return Sizes(*np.array(sizes, np.float64).T)
 
 
 def _peaks(members: Sequence[Member], resource: Resource, schedule: Schedule) -> Floats:
@@ -129,14 +114,3 @@ def _peaks(members: Sequence[Member], resource: Resource, schedule: Schedule) ->
             periods = np.maximum(schedule.decisions_at(series.times) + 1, 0)
             np.maximum.at(own, periods, series.values.astype(np.float64))
     return peaks.T
-
-
-def _safe_limits(members: Sequence[Member], peaks: Floats, times: range) -> Floats:
-    """A scan's default memory limit: above the peak so far, and above any limit that has killed."""
-    limits = np.maximum.accumulate(peaks[:-1]) * (1 + DEFAULT_MEMORY.headroom)
-    for row, member in enumerate(members):
-        for kill in member.past.kills:
-            killing = (member.sizes[Resource.MEMORY].limit if kill.limit is None else kill.limit) or np.inf
-            later = limits[np.searchsorted(times, kill.time, side="right") :, row]
-            np.maximum(later, killing * (1 + LEAST_RAISE_AFTER_OOM), out=later)
-    return round_up(Resource.MEMORY, limits)

@@ -17,6 +17,7 @@ from plimsoll.sizing.backtest.replay import Contender, Replay, Schedule, replay
 from plimsoll.sizing.backtest.score import Score, Usage, score_container
 from plimsoll.sizing.members import Member, members_of
 from plimsoll.sizing.peers import vpa
+from plimsoll.sizing.policy import Policies
 from plimsoll.sizing.risk import Sizing
 
 _LONGEST_REPLAY = 400 * DAY
@@ -36,6 +37,7 @@ class ContainerResult:
 @dataclass(frozen=True)
 class Backtest:
     sizing: Sizing
+    policies: Policies
     schedule: Schedule
     source: str | None
     replays: dict[Resource, Replay]
@@ -64,10 +66,12 @@ class Backtest:
         return sum((each.scores[resource][contender] for each in self.containers), Score())
 
 
-def run_backtest(workloads: Sequence[Workload], history: History, sizing: Sizing, warm_up: int) -> Backtest:
+def run_backtest(
+    workloads: Sequence[Workload], history: History, sizing: Sizing, policies: Policies, warm_up: int
+) -> Backtest:
     members = members_of(workloads, history)
     schedule = _schedule(members, sizing, warm_up)
-    replays = {resource: replay(members, resource, schedule, sizing) for resource in Resource}
+    replays = {resource: replay(members, resource, schedule, sizing, policies) for resource in Resource}
 
     results = []
     for row, member in enumerate(members):
@@ -84,7 +88,7 @@ def run_backtest(workloads: Sequence[Workload], history: History, sizing: Sizing
 
     if all(Flaw.NOT_SCORED in result.flaws for result in results):
         raise PlimsollError(f"no container has samples after its own warm-up of {show_duration(warm_up)}")
-    return Backtest(sizing, schedule, history.source, replays, results, history.complete)
+    return Backtest(sizing, policies, schedule, history.source, replays, results, history.complete)
 
 
 def _schedule(members: Sequence[Member], sizing: Sizing, warm_up: int) -> Schedule:

@@ -62,6 +62,8 @@ class Score:
     bad_days_by_size: float = 0
     days_with_known_limit: int = 0
     days_above_limit: int = 0
+    containers_with_known_limit: int = 0
+    containers_above_limit: int = 0
     changes: int = 0
     large_changes: int = 0
 
@@ -78,6 +80,7 @@ class Score:
             "daysOverBySize": (self.bad_days_by_size, self.days_by_size),
             "demandOver": (self.excess, self.used),
             "daysOverLimit": (self.days_above_limit, self.days_with_known_limit),
+            "containersOverLimit": (self.containers_above_limit, self.containers_with_known_limit),
             "changesPerWeek": (7 * self.changes, self.days),
             "largeChangesPerWeek": (7 * self.large_changes, self.days),
             "samplesScored": (self.samples, self.offered),
@@ -107,6 +110,8 @@ def _score(usage: Usage, requests: Floats, limits: Floats, offered: int) -> Scor
     used, over = float(values.sum()), int(is_over.sum())
     days, bad_days = _count_distinct(usage.days), _count_distinct(usage.days[is_over])
     size_of_all_pods = used / _count_distinct(usage.times)
+    days_with_known_limit = _count_distinct(usage.days[~np.isnan(limit)])
+    days_above_limit = _count_distinct(usage.days[usage.exceeds(limits)])
     steps = np.abs(np.diff(request))
     return Score(
         offered=offered,
@@ -120,8 +125,10 @@ def _score(usage: Usage, requests: Floats, limits: Floats, offered: int) -> Scor
         bad_days=bad_days,
         days_by_size=days * size_of_all_pods,
         bad_days_by_size=bad_days * size_of_all_pods,
-        days_with_known_limit=_count_distinct(usage.days[~np.isnan(limit)]),
-        days_above_limit=_count_distinct(usage.days[usage.exceeds(limits)]),
+        days_with_known_limit=days_with_known_limit,
+        days_above_limit=days_above_limit,
+        containers_with_known_limit=int(days_with_known_limit > 0),
+        containers_above_limit=int(days_above_limit > 0),
         changes=int((steps > 0).sum()),
         large_changes=int((steps > LARGE_CHANGE * request[:-1]).sum()),
     )

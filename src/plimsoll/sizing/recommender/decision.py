@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from plimsoll.model.usage import Floats
-from plimsoll.sizing.recommender.calibration import Calibration, calibrate
 from plimsoll.sizing.recommender.forecast import options
 from plimsoll.sizing.recommender.levels import AMOUNTS, covered_by
-from plimsoll.sizing.recommender.recipes import MINIMUM
+from plimsoll.sizing.recommender.recipes import MINIMUM, price_of_risk
 from plimsoll.sizing.recommender.state import State
 from plimsoll.sizing.samples import round_up
 
@@ -19,15 +18,12 @@ class Decision:
 
     requests: Floats
     chances: Floats  # the forecast risk at each request
-    calibration: Calibration
 
 
-def decide(state: State, held: Floats, calibration: Calibration | None = None) -> Decision:
-    """`held` are the requests in force, or NaN. Each stays unless a change is worth making.
-
-    For part of a fleet, give the whole fleet's `calibration`.
-    """
-    resource, calibration = state.resource, calibration or calibrate(state)
+def decide(state: State, held: Floats) -> Decision:
+    """`held` are the requests in force, or NaN. Each stays unless a change is worth making."""
+    resource = state.resource
+    price = price_of_risk(resource, state.horizon, state.risk)
     held_levels = covered_by(resource, held)
     # The minimum stops advice from going lower, but does not raise what already is.
     least = np.fmin(np.where(held > 0, held, np.nan), MINIMUM[resource])
@@ -35,11 +31,11 @@ def decide(state: State, held: Floats, calibration: Calibration | None = None) -
     requests, chances = np.full((2, len(state)), np.nan)
     for group in options(state, least_levels):
         rows = group.rows
-        levels = group.choose(np.array([calibration.price]), held_levels[rows, None])[:, 0]
+        levels = group.choose(price, held_levels[rows])
         changed = np.where(
             levels == least_levels[rows], least[rows], round_up(resource, AMOUNTS[resource][levels])
         )
         requests[rows] = np.where(levels == held_levels[rows], held[rows], changed)
         place = np.minimum(levels - group.lowest, group.chances.shape[1] - 1)
         chances[rows] = group.chances[np.arange(len(rows)), place]
-    return Decision(requests, chances, calibration)
+    return Decision(requests, chances)

@@ -33,18 +33,15 @@ class Options:
     amounts: Floats  # of every level
     worth_changing: float
 
-    def choose(self, prices: Floats, held: Levels) -> Levels:
-        """By container and price: the cheapest level, unless the one `held` is nearly as cheap."""
-        best = np.stack([(self.harm * price + self.reserved).argmin(axis=1) for price in prices], axis=1)
-        each, lowest, standing = np.arange(len(best))[:, None], self.lowest[:, None], self.amounts[held]
-        place = np.minimum(np.maximum(held - lowest, 0), self.harm.shape[1] - 1)
-        held_cost, best_cost = (
-            self.harm[each, at] * prices + self.reserved[each, at] for at in (place, best)
-        )
+    def choose(self, price: float, held: Levels) -> Levels:
+        """Return each container's cheapest level, or the one that it `held` if that is nearly as cheap."""
+        costs = self.harm * price + self.reserved
+        each, best, standing = np.arange(len(costs)), costs.argmin(axis=1), self.amounts[held]
+        place = np.clip(held - self.lowest, 0, costs.shape[1] - 1)
         # Above the options, a request costs only what it reserves.
-        gain = np.maximum(held_cost, standing) - best_cost
-        stays = (held >= lowest) & (gain < self.worth_changing * standing)
-        return np.where(stays, held, lowest + best).astype(np.int16)
+        gain = np.maximum(costs[each, place], standing) - costs[each, best]
+        stays = (held >= self.lowest) & (gain < self.worth_changing * standing)
+        return np.where(stays, held, self.lowest + best).astype(np.int16)
 
 
 def options(state: State, least: Levels) -> Iterator[Options]:
@@ -54,14 +51,14 @@ def options(state: State, least: Levels) -> Iterator[Options]:
         rows = sampled[at : at + _ROWS_AT_ONCE]
         is_unbroken = rows[-1] - rows[0] + 1 == len(rows)
         hours = state.hours[slice(rows[0], rows[-1] + 1) if is_unbroken else rows]
-        shares = histogram(state.resource, hours, state.recipe.views)
+        shares = _histogram(state.resource, hours, state.recipe.views)
         below = shares.cumsum(axis=1)
         floors = least[rows]
-        if state.recipe.covers_recurring:
-            evenly = histogram(state.resource, hours, (View(1, np.inf),)).cumsum(axis=1)
-            floors = np.maximum(
-                floors, (evenly >= 1 - state.risk.share - 1e-9).argmax(axis=1).astype(np.int16)
+        if view := state.recipe.must_cover:
+            is_covered = (
+                _histogram(state.resource, hours, (view,)).cumsum(axis=1) >= 1 - state.risk.share - 1e-9
             )
+            floors = np.maximum(floors, is_covered.argmax(axis=1).astype(np.int16))
         lowest = np.maximum(np.maximum((below >= 0.5).argmax(axis=1), floors) - _BELOW, 1)
         highest = np.maximum(shares.shape[1] - 1 - (shares[:, ::-1] > 0).argmax(axis=1), floors) + _ABOVE
         # A container's width is its own, so that its advice cannot depend on its neighbours.
@@ -90,7 +87,7 @@ def _costed(
     )
 
 
-def mean_usage(hours: Hours) -> Floats:
+def _mean_usage(hours: Hours) -> Floats:
     weights = hours.counts * _weights(View(1, WEEK), HOUR)
     return np.asarray((weights * hours.means).sum(axis=1) / np.maximum(weights.sum(axis=1), 1e-9))
 
@@ -98,11 +95,11 @@ def mean_usage(hours: Hours) -> Floats:
 def _stakes(resource: Resource, hours: Hours) -> Floats:
     """Exceeding harms a container in proportion to its size, or starving the large would look cheap."""
     small, power = SMALL[resource]
-    size = np.maximum(mean_usage(hours), AMOUNTS[resource][0])
+    size = np.maximum(_mean_usage(hours), AMOUNTS[resource][0])
     return np.asarray(size * np.maximum(small / size, 1) ** power)
 
 
-def periods(resource: Resource, hours: Hours) -> tuple[Levels, NDArray[Any], int]:
+def _periods(resource: Resource, hours: Hours) -> tuple[Levels, NDArray[Any], int]:
     """What risk is counted in, with weights and length: CPU's samples by hour, and memory's peak by day."""
     if resource is Resource.CPU:
         return hours.levels, hours.counts, HOUR
@@ -111,9 +108,9 @@ def periods(resource: Resource, hours: Hours) -> tuple[Levels, NDArray[Any], int
     return peaks, peaks[:, :, 0] > 0, DAY
 
 
-def histogram(resource: Resource, hours: Hours, views: tuple[View, ...]) -> Floats:
+def _histogram(resource: Resource, hours: Hours, views: tuple[View, ...]) -> Floats:
     """Each level's share of the weighted past. A view that has seen nothing leaves its share to the rest."""
-    levels, counts, length = periods(resource, hours)
+    levels, counts, length = _periods(resource, hours)
     weights = np.zeros(counts.shape)
     for view in views:
         seen = counts * _weights(view, length)

@@ -1,10 +1,11 @@
 """The recommender's constants, for each resource and horizon. docs/method.md says how they were chosen."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from plimsoll.model.units import DAY, HOUR, MIB, Resource
-from plimsoll.sizing.risk import Horizon
+from plimsoll.sizing.risk import Horizon, Profile, Risk
 
 WEEK = 7 * DAY
 WINDOW = 14 * DAY
@@ -30,12 +31,10 @@ class Recipe:
     worth_changing: float
     # No container is forecast more than this many times the stated risk, whatever covering it costs.
     most_times_risk: float
-    # Divided by the stated risk, the price that a fleet starts from.
-    prior: float
-    # How many container-days of trials the prior weighs against a comparison with VPA.
-    prior_days: float
-    # Whether every container must keep the stated risk over the whole window, with all days weighed alike.
-    covers_recurring: bool = False
+    # How much reservation it is worth to avoid risk, at the balanced profile's risk.
+    price: float
+    # Every container has to keep the stated risk on the past as this view weighs it, whatever that costs.
+    must_cover: View | None = None
 
 
 RECIPES = {
@@ -45,8 +44,8 @@ RECIPES = {
         excess_cost=1,
         worth_changing=0.07,
         most_times_risk=5,
-        prior=0.18,
-        prior_days=50,
+        price=8,
+        must_cover=View(1, HOUR),
     ),
     (Resource.CPU, Horizon.DAY): Recipe(
         (View(0.65, 4 * HOUR), View(0.2, 14 * DAY), View(0.15, 14 * DAY, WEEK)),
@@ -54,8 +53,8 @@ RECIPES = {
         excess_cost=1,
         worth_changing=0.07,
         most_times_risk=4,
-        prior=0.25,
-        prior_days=400,
+        price=11.5,
+        must_cover=View(1, 3 * HOUR),
     ),
     (Resource.CPU, Horizon.WEEK): Recipe(
         (View(0.4, DAY), View(0.6, 14 * DAY)),
@@ -63,8 +62,7 @@ RECIPES = {
         excess_cost=1,
         worth_changing=0.1,
         most_times_risk=2,
-        prior=0.5,
-        prior_days=400,
+        price=23,
     ),
     (Resource.MEMORY, Horizon.DAY): Recipe(
         (View(0.45, DAY), View(0.45, 4 * DAY), View(0.1, 4 * DAY, WEEK)),
@@ -72,8 +70,7 @@ RECIPES = {
         excess_cost=0,
         worth_changing=0.1,
         most_times_risk=3,
-        prior=2.5,
-        prior_days=400,
+        price=33,
     ),
     (Resource.MEMORY, Horizon.WEEK): Recipe(
         (View(0.3, DAY), View(0.7, 14 * DAY)),
@@ -81,11 +78,21 @@ RECIPES = {
         excess_cost=0,
         worth_changing=0.1,
         most_times_risk=2,
-        prior=4,
-        prior_days=400,
-        covers_recurring=True,
+        price=56,
+        must_cover=View(1, math.inf),
     ),
 }
 
 # Below this size safety costs little, so its price is raised by (this size ÷ the container's) ** power.
 SMALL = {Resource.CPU: (0.5, 0.25), Resource.MEMORY: (512 * MIB, 0.4)}
+
+# Bursts make a lower risk dear, while on a daily cycle a lower price soon overshoots a higher one. So the
+# price rises faster than the stated risk falls, and falls more slowly than that rises.
+_POWER_WHEN_SAFER, _POWER_WHEN_LEANER = 1.5, 0.5
+
+
+def price_of_risk(resource: Resource, horizon: Horizon, risk: Risk) -> float:
+    """Return how much reservation it is worth to avoid risk. It depends on the settings alone."""
+    times_safer = Profile.BALANCED.risks[resource].share / risk.share
+    power = _POWER_WHEN_SAFER if times_safer > 1 else _POWER_WHEN_LEANER
+    return float(RECIPES[resource, horizon.of(resource)].price * times_safer**power)

@@ -1,4 +1,4 @@
-"""What the recommender remembers: for each container, a digest of every hour and a tally of its trials."""
+"""What the recommender remembers: for each container, a digest of every hour of the last 14 days."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,17 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from plimsoll.model.units import DAY, HOUR, Resource
-from plimsoll.model.usage import Floats
+from plimsoll.model.units import HOUR, Resource
 from plimsoll.sizing.recommender.levels import LEVELS, Levels, covering
 from plimsoll.sizing.recommender.recipes import RECIPES, WINDOW, Recipe
 from plimsoll.sizing.risk import Horizon, Risk
 from plimsoll.sizing.samples import Samples
 
 HOURS = WINDOW // HOUR
-# Each is tried on the past. One more column of trials follows them, for VPA's rule.
-PRICES = np.geomspace(1, 10_000, 17)
-MEASURES = 3
 _KEPT_EACH_HOUR = {Resource.CPU: 12, Resource.MEMORY: 1}
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
@@ -49,51 +45,42 @@ class State:
     resource: Resource
     horizon: Horizon
     risk: Risk
-    origin: int  # where hours and days are counted from
-    end: int  # samples before this are in `hours`, and the rest are `waiting`
+    end: int  # on the hour: samples before this are in `hours`, and the rest are `waiting`
     hours: Hours
     waiting: Samples
-    # By container, age and price: the requests under trial.
-    trials: Levels
-    # By container, price and measure: how far trials were exceeded. Then out of how much, in how many days.
-    exceeded: Floats
-    exposure: Floats
-    days: Floats
 
     @property
     def recipe(self) -> Recipe:
         return RECIPES[self.resource, self.horizon]
 
-    @property
-    def step(self) -> int:
-        """Seconds between trials."""
-        return min(self.horizon.seconds, DAY)
-
     def __len__(self) -> int:
-        return len(self.days)
+        return len(self.hours.counts)
 
 
 def start(resource: Resource, horizon: Horizon, risk: Risk, containers: int, origin: int) -> State:
-    horizon = horizon.of(resource)
-    return State(
-        resource,
-        horizon,
-        risk,
-        origin,
-        origin,
-        digest(resource, Samples.join([]), containers, origin, HOURS),
-        Samples.join([]),
-        np.zeros((containers, max(horizon.seconds // DAY, 1), len(PRICES) + 1), np.int16),
-        np.zeros((containers, len(PRICES) + 1, MEASURES)),
-        np.zeros((containers, MEASURES)),
-        np.zeros(containers),
-    )
+    nothing = Samples.join([])
+    hours = digest(resource, nothing, containers, origin, HOURS)
+    return State(resource, horizon.of(resource), risk, origin, hours, nothing)
 
 
 def observe(state: State, samples: Samples) -> State:
     """In any order and any batches. Those from an hour that `advance` has closed are too late to count."""
     usable = (samples.times >= state.end) & (samples.values >= 0) & (samples.values < np.inf)
     return replace(state, waiting=Samples.join([state.waiting, samples if usable.all() else samples[usable]]))
+
+
+def advance(state: State, now: int) -> State:
+    """Return the state with every hour closed that has ended by `now`."""
+    ended = (now - state.end) // HOUR
+    if ended <= 0:
+        return state
+    end, kept = state.end + ended * HOUR, min(ended, HOURS)
+    since, times = end - kept * HOUR, state.waiting.times
+    is_closing = (times >= since) & (times < end)
+    closing = state.waiting if is_closing.all() else state.waiting[is_closing]
+    closed = digest(state.resource, closing, len(state), since, kept)
+    hours = Hours.join([state.hours[:, kept:], closed], axis=1)
+    return replace(state, end=end, hours=hours, waiting=state.waiting[times >= end])
 
 
 def digest(resource: Resource, samples: Samples, containers: int, since: int, hours: int) -> Hours:

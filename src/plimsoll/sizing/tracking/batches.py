@@ -2,24 +2,25 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from plimsoll.model.units import DAY, HOUR, Resource
-from plimsoll.model.usage import TIME_TYPE, History, Series
 from plimsoll.model.workloads import Workload
-from plimsoll.sizing.advice import Size
 from plimsoll.sizing.evidence import weigh
-from plimsoll.sizing.recommender.calibration import Calibration, calibrate
+from plimsoll.sizing.hourly_usage import HourlyUsage, PodIds, summarize
+from plimsoll.sizing.members import size_of
 from plimsoll.sizing.recommender.decision import decide
 from plimsoll.sizing.recommender.levels import AMOUNTS
-from plimsoll.sizing.recommender.state import HOURS, Hours, State, digest
-from plimsoll.sizing.recommender.trials import advance
+from plimsoll.sizing.recommender.recipes import WINDOW
+from plimsoll.sizing.recommender.state import HOURS, Hours, State, advance
 from plimsoll.sizing.samples import Samples
-from plimsoll.sizing.tracking.record import Blanks, Estimate, Record, Track
+from plimsoll.sizing.tracking.record import Estimate, Record, Track
 
 # The open hour, and the two before it.
 _LATELY = 3
@@ -29,61 +30,62 @@ def close_hours(records: Sequence[Record], until: int) -> None:
     """`until` is on the hour."""
     behind = [record for record in records if record.end < until]
     for tracks in _alike(track for record in behind for track in record.tracks.values()):
-        state = advance(stacked(tracks), until)
+        state, usage, pods = _advanced(tracks, until)
         waiting = state.waiting
         cuts = waiting.rows.searchsorted(np.arange(len(tracks) + 1)).tolist()
         for row, (track, (first, last)) in enumerate(zip(tracks, pairwise(cuts), strict=True)):
-            track.state = row_of(state, row, track.state.waiting)
+            # Copies, where a view would keep the whole batch alive.
+            track.state = replace(track.state, end=until, hours=state.hours[[row]])
+            track.usage = usage[row].copy()
             track.times = array("I", waiting.times[first:last].tobytes())
             track.values = array("d", waiting.values[first:last].astype(np.float64).tobytes())
+            track.pods = array("Q", pods[first:last].tobytes())
     for record in behind:
         record.end = until
         record.forget_the_old()
 
 
-def calibrations(records: Iterable[Record], blanks: Blanks) -> dict[Resource, Calibration]:
-    """One price for the whole fleet."""
-    states = {resource: [blank] for resource, blank in blanks.items()}
-    for record in records:
-        for track in record.tracks.values():
-            states[track.state.resource].append(track.state)
-    return {resource: calibrate(with_tallies(blanks[resource], each)) for resource, each in states.items()}
-
-
-def estimate(
-    records: Sequence[tuple[Record, Workload]], prices: Mapping[Resource, Calibration], now: int
-) -> None:
+def estimate(records: Sequence[tuple[Record, Workload]], now: int) -> None:
     """For each track whose estimate is missing or out of date, from its closed hours and its tail."""
     due = {
-        track: workload
+        track: (name, workload)
         for record, workload in records
-        for track in record.tracks.values()
+        for (name, _), track in record.tracks.items()
         if track.estimate is None or track.decided_for != record.end
     }
     for tracks in _alike(due):
-        closed, resource = stacked(tracks), tracks[0].state.resource
-        state = with_open_hours(closed, now)
-        held = np.array([track.wanted for track in tracks])
-        requests = decide(state, held, prices[resource]).requests.tolist()
-        tops = AMOUNTS[resource][state.hours.levels[:, :, -1]]
-        ends = (state.end - HOUR * np.arange(HOURS)[::-1]).astype(TIME_TYPE)
-        for track, request, counts, top in zip(tracks, requests, state.hours.counts, tops, strict=True):
-            if track.decided_for != closed.end:
-                track.wanted, track.decided_for = request, closed.end
-            seen = counts > 0
-            hourly = {"": Series(ends[seen], top[seen])} if seen.any() else {}
-            evidence, doubt = weigh(resource, hourly, Size(None, None), due[track], History(0, now))
-            if evidence:
+        resource, closed_until = tracks[0].state.resource, tracks[0].state.end
+        # As if the hour under way had ended, so that a new workload need not wait.
+        state, usage, _ = _advanced(tracks, (max(now, closed_until) // HOUR + 1) * HOUR)
+        held = np.array([_held(track, *due[track]) for track in tracks], np.float64)
+        for row, (track, request) in enumerate(
+            zip(tracks, decide(state, held).requests.tolist(), strict=True)
+        ):
+            if track.decided_for != closed_until:
+                track.wanted, track.decided_for = request, closed_until
+            hours, p95_of = usage[row], partial(_p95, resource, state.hours[row])
+            if summary := weigh(resource, hours, state.end - WINDOW, p95_of, due[track][1], now):
                 track.estimate = Estimate(
                     track.wanted,
-                    evidence.demand,
-                    evidence.peak,
-                    float(top[-DAY // HOUR :].max()),
-                    int(counts.sum()),
-                    doubt,
-                    holds=track.is_restored or not seen[-_LATELY:].any(),
+                    summary,
+                    last_days_peak=float(hours["peak"][-DAY // HOUR :].max()),
+                    holds=track.is_restored or not hours["samples"][-_LATELY:].any(),
                 )
             track.is_restored = False
+
+
+def _held(track: Track, container: str, workload: Workload) -> float | None:
+    """Return the request that stands unless a change is worth making: at first today's, as in a scan."""
+    if not np.isnan(track.wanted):
+        return track.wanted
+    found = (each.resources for each in workload.spec.long_running if each.name == container)
+    return next((size_of(each, track.state.resource).request for each in found), None)
+
+
+def _p95(resource: Resource, hours: Hours, which: NDArray[np.bool_]) -> float:
+    levels = hours.levels[which]
+    below = np.bincount(levels.ravel(), hours.counts[which].repeat(levels.shape[1])).cumsum()
+    return float(AMOUNTS[resource][below.searchsorted(0.95 * below[-1])])
 
 
 def _alike(tracks: Iterable[Track]) -> Iterator[list[Track]]:
@@ -94,49 +96,25 @@ def _alike(tracks: Iterable[Track]) -> Iterator[list[Track]]:
 
 
 def stacked(tracks: Sequence[Track]) -> State:
+    """Return one state with a row for each track. They have the same resource and end."""
     tail = Samples(
         np.arange(len(tracks), dtype=np.int32).repeat([len(track.times) for track in tracks]),
         np.frombuffer(b"".join(track.times for track in tracks), np.uint32),
         np.frombuffer(b"".join(track.values for track in tracks), np.float64),
     )
-    return replace(joined([track.state for track in tracks]), waiting=tail)
+    hours = Hours.join([track.state.hours for track in tracks], axis=0)
+    return replace(tracks[0].state, hours=hours, waiting=tail)
 
 
-def joined(states: Sequence[State]) -> State:
-    """Of states that have the same end, and nothing waiting."""
-    return replace(
-        with_tallies(states[0], states),
-        hours=Hours.join([state.hours for state in states], axis=0),
-        trials=np.concatenate([state.trials for state in states]),
-    )
-
-
-def with_tallies(like: State, states: Sequence[State]) -> State:
-    return replace(
-        like,
-        exceeded=np.concatenate([state.exceeded for state in states]),
-        exposure=np.concatenate([state.exposure for state in states]),
-        days=np.concatenate([state.days for state in states]),
-    )
-
-
-def row_of(state: State, row: int, waiting: Samples) -> State:
-    # A list makes copies, where a view would keep the whole batch alive.
-    rows = [row]
-    return replace(
-        state,
-        hours=state.hours[rows],
-        waiting=waiting,
-        trials=state.trials[rows],
-        exceeded=state.exceeded[rows],
-        exposure=state.exposure[rows],
-        days=state.days[rows],
-    )
-
-
-def with_open_hours(state: State, now: int) -> State:
-    """As if the hour under way had ended, but without trials, so that a new workload need not wait."""
-    count = min(max(now - state.end, 0) // HOUR + 1, HOURS)
-    end = state.end + count * HOUR
-    opened = digest(state.resource, state.waiting[state.waiting.times < end], len(state), state.end, count)
-    return replace(state, end=end, hours=Hours.join([state.hours[:, count:], opened], axis=1))
+def _advanced(tracks: Sequence[Track], until: int) -> tuple[State, HourlyUsage, PodIds]:
+    """Return the tracks' state and hourly usage at `until`, and the pods of the samples that still wait."""
+    state, pods = stacked(tracks), np.frombuffer(b"".join(track.pods for track in tracks), np.uint64)
+    count = min((until - state.end) // HOUR, HOURS)
+    since, times = until - count * HOUR, state.waiting.times
+    is_closing = (times >= since) & (times < until)
+    closed = summarize(state.resource, state.waiting[is_closing], pods[is_closing], len(tracks), since, count)
+    usage = np.empty((len(tracks), HOURS), closed.dtype)
+    for row, track in zip(usage, tracks, strict=True):
+        row[: HOURS - count] = track.usage[count:]
+    usage[:, HOURS - count :] = closed
+    return advance(state, until), usage, pods[times >= until]

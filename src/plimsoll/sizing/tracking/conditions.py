@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from plimsoll.model.conditions import StatusCondition, condition
 from plimsoll.model.units import DAY, Resource
-from plimsoll.sizing.rules import LEAST_RAISE_AFTER_OOM
+from plimsoll.sizing.limit_floors import LEAST_RAISE_AFTER_OOM
 from plimsoll.sizing.tracking.figures import Advice, Figures
 from plimsoll.sizing.tracking.record import Record
 

@@ -1,7 +1,7 @@
 """What is remembered of one workload. It changes in place, since each pod gives a sample a minute."""
 
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -9,9 +9,10 @@ import numpy as np
 
 from plimsoll.model.units import Resource
 from plimsoll.model.usage import Series
-from plimsoll.sizing.advice import Doubt
+from plimsoll.sizing.evidence import UsageSummary
+from plimsoll.sizing.hourly_usage import HOUR_TYPE, HourlyUsage, pod_id
 from plimsoll.sizing.recommender.recipes import WINDOW
-from plimsoll.sizing.recommender.state import State, start
+from plimsoll.sizing.recommender.state import HOURS, State, start
 from plimsoll.sizing.risk import Horizon, Risk
 
 _MOST_KILLS = 100
@@ -39,47 +40,56 @@ class Kill(NamedTuple):
 
 class Estimate(NamedTuple):
     wanted: float
-    demand: float
-    peak: float
+    summary: UsageSummary
     last_days_peak: float
-    samples: int
-    doubt: Doubt | None
     # Nothing has been seen lately, or not since a restart, so nothing is to be lowered yet.
     holds: bool
+
+    @property
+    def peak(self) -> float:
+        return self.summary.evidence.peak
+
+    @property
+    def samples(self) -> int:
+        return self.summary.evidence.samples
 
 
 @dataclass(slots=True, eq=False)
 class Track:
-    """One resource of one container. Closed hours are in `state`, and the samples since in the tail."""
+    """One resource of one container. Closed hours are in `state` and `usage`, later samples in the tail."""
 
     state: State
+    usage: HourlyUsage = field(default_factory=lambda: np.zeros(HOURS, HOUR_TYPE))
     times: "array[int]" = field(default_factory=lambda: array("I"))
     values: "array[float]" = field(default_factory=lambda: array("d"))
+    pods: "array[int]" = field(default_factory=lambda: array("Q"))  # the `pod_id` of each sample
     # The recommender's last answer, and the end of the closed hours then. 0 asks for a new one.
     wanted: float = np.nan
     decided_for: int = 0
     is_restored: bool = False
     estimate: Estimate | None = None
 
-    def add(self, time: int, value: float) -> bool:
+    def add(self, time: int, value: float, pod: int) -> bool:
         """True if the estimate cannot wait for the end of the hour."""
         if time < self.state.end:
             return False
         self.times.append(time)
         self.values.append(value)
+        self.pods.append(pod)
         if self.estimate is None or self.estimate.samples <= len(self.times):
             is_news = True
         else:
-            is_news = self.state.resource is Resource.MEMORY and value > self.estimate.peak
+            is_news = self.state.resource is Resource.MEMORY and value > self.estimate.summary.level
         if is_news:
             self.decided_for = 0
         return is_news
 
-    def replace_span(self, since: int, until: int, pods: Sequence[Series]) -> None:
+    def replace_span(self, since: int, until: int, pods: Mapping[str, Series]) -> None:
         """With a fuller reading of the time after `since`. A memory peak that it lacks is kept."""
         # A sample stands for the time that ends with it, so one on the hour belongs to the hour before.
-        times = np.concatenate([each.times for each in pods]) - 1
-        values = np.concatenate([each.values for each in pods], dtype=np.float64)
+        times = np.concatenate([each.times for each in pods.values()]) - 1
+        values = np.concatenate([each.values for each in pods.values()], dtype=np.float64)
+        ids = np.array([*map(pod_id, pods)], np.uint64).repeat([*map(len, pods.values())])
         is_open = times >= self.state.end
         old_times, old_values = np.array(self.times), np.array(self.values)
         stays = (old_times < since) | (old_times >= until)
@@ -87,6 +97,7 @@ class Track:
             stays |= old_values > values.max()
         self.times = array("I", old_times[stays].tobytes() + times[is_open].tobytes())
         self.values = array("d", old_values[stays].tobytes() + values[is_open].tobytes())
+        self.pods = array("Q", np.array(self.pods)[stays].tobytes() + ids[is_open].tobytes())
         self.estimate = None
 
 
