@@ -34,7 +34,7 @@ def run_with_room(size, *arguments, **options):
         pytest.param((*SCAN, "-o", "html"), id="html"),
         pytest.param(("fit", "--demo", "-f", EXAMPLES / "api.yaml", "-o", "csv"), id="fit"),
         pytest.param(("--version",), id="version"),
-        pytest.param(("scan", "--help"), id="help"),
+        pytest.param(("--help",), id="help"),
     ],
 )
 def test_standard_output_that_is_cut(tmp_path, arguments):

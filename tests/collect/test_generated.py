@@ -46,7 +46,21 @@ def sizes(*objects):
     [
         pytest.param([job("b2222"), job("c3333")], {("Job", "etl"): 2}, id="jobs"),
         pytest.param([bare_pod("b2222"), bare_pod("c3333")], {("Pod", "task"): 2}, id="pods"),
-        pytest.param([job("b2222", owner=OPERATOR)], {("Pipeline", "p"): 1}, id="an-owner-wins"),
+        pytest.param(
+            [job("b2222"), job("c3333", containers=["other"], owner=OPERATOR)],
+            {("Job", "etl"): 1, ("Pipeline", "p"): 1},
+            id="an-owner-wins",
+        ),
+        pytest.param(
+            [job("b2222", prefix="etl"), job("c3333")],
+            {("Job", "etl"): 1, ("Job", "etl-"): 1},
+            id="a-dash-apart",
+        ),
+        pytest.param(
+            [job(f"b{day}222", day, containers=names) for day, names in enumerate(["a", "ab", "ac"], 1)],
+            {("Job", "etl-b"): 1, ("Job", "etl-c"): 2},
+            id="the-newest-decide",
+        ),
         pytest.param(
             [job("b2222"), job("c3333", prefix="etl-x-")],
             {("Job", "etl"): 1, ("Job", "etl-x"): 1},
@@ -123,6 +137,7 @@ def test_nightly_jobs_get_one_answer_from_a_usage_file(scan, nightly, usage):
     (step,) = document["containers"]
     assert (step["kind"], step["workload"], document["warnings"]) == ("Job", "etl", [])
     assert step["cpu"]["coverage"]["samples"] == 14 * 60
+    assert step["cpu"]["coverage"]["pods"] == 14
     assert 0.8 <= step["cpu"]["advice"]["request"] <= 1.1
     assert 1500 * MIB <= step["memory"]["advice"]["request"] <= 2 * GIB
 
@@ -133,10 +148,8 @@ def test_a_snapshot_keeps_the_pool(plimsoll, scan, nightly, tmp_path):
     assert scan("--from", tmp_path / "saved") == scan(*source)
 
 
-def test_rows_go_to_the_job_that_they_name_whatever_its_suffix(scan, manifest_file, tmp_path):
-    rows = [f"{name},{START},1,{GIB}" for name in ("etl-first", "etl-other")]
-    (tmp_path / "usage.csv").write_text("\n".join(["workload,timestamp,cpu,memory", *rows]))
-    document = scan("--from", manifest_file(job("first")), "--usage", tmp_path / "usage.csv")
+def test_rows_go_to_the_job_that_they_name_whatever_its_suffix(scan_rows):
+    document = scan_rows([job("first")], ",etl-first,", ",etl-other,")
     assert document["containers"][0]["memory"]["peak"] == GIB
     assert document["warnings"] == ["left out rows of usage.csv that match no container: etl-other"]
 
@@ -164,8 +177,36 @@ def test_a_selector_loses_no_history_of_a_workload_named_after_its_neighbours(
     assert saved["memory"]["peak"] == GIB
 
 
+@pytest.fixture
+def scan_rows(scan, manifest_file, tmp_path):
+    """Scan with one sample for each `namespace,workload,container`."""
+
+    def call(objects, *names):
+        rows = ["namespace,workload,container,timestamp,cpu,memory", *(f"{n},{START},1,{GIB}" for n in names)]
+        (tmp_path / "usage.csv").write_text("\n".join(rows))
+        return scan("--from", manifest_file(*objects), "--usage", tmp_path / "usage.csv")
+
+    return call
+
+
+def test_a_container_picks_one_of_the_programs_that_a_prefix_names(scan_rows):
+    found = scan_rows(PROGRAMS, "shop,etl,b")["containers"]
+    assert {each["workload"]: each["memory"]["peak"] for each in found} == {"etl-a": None, "etl-b": GIB}
+
+
+def test_one_name_with_and_without_a_namespace_is_not_joined(scan_rows):
+    (warning,) = scan_rows([job("b2222")], "shop,etl,step", ",etl,step")["warnings"]
+    assert "give every row a namespace and container" in warning
+
+
+def test_a_deployment_with_a_generated_name_takes_no_other_rows(scan_rows):
+    web = generated(controller("Deployment", "web-b2222"), "web-")
+    assert "match no container: shop/web-c3333/app" in scan_rows([web], "shop,web-c3333,app")["warnings"][0]
+
+
 NEIGHBOURS = [
     job("b2222"),
+    job("first"),
     job("b2222", prefix=LONG),
     job("b2222", prefix=LONG[:55]),
     job("b2222", prefix="two-", containers=["a", "logs"]),
@@ -187,7 +228,7 @@ def workloads_given(name, containers, owners=None, namespace="shop"):
 @pytest.mark.parametrize(
     ("name", "containers", "expected"),
     [
-        pytest.param("etl-b2222-x2k4p", ["step"], {("Job", "etl")}, id="of-an-existing-job"),
+        pytest.param("etl-first-x2k4p", ["step"], {("Job", "etl")}, id="of-an-existing-job"),
         pytest.param("etl-z9z9z-x2k4p", ["step", "istio-proxy"], {("Job", "etl")}, id="of-a-deleted-job"),
         pytest.param("etl-z9z9z-12-x2k4p", ["step"], {("Job", "etl")}, id="indexed"),
         pytest.param(LONG[:58] + "x2k4p", ["step"], {("Job", LONG[:-1])}, id="cut-in-the-prefix"),

@@ -176,11 +176,15 @@ def test_narrowing_and_saving_keep_the_chosen_namespaces_policies_and_gaps(tmp_p
             quota({"pods": "9"}, namespace=name),
         )
     ]
+    objects.append(resource("PriorityClass", "usual", api_version="scheduling.k8s.io/v1"))
+    objects.append(resource("RuntimeClass", "sandbox", api_version="node.k8s.io/v1"))
     whole = observation_of(*objects, unlisted=((HPA, "bank"), (HPA, "shop"), ("Node", "")))
     write_snapshot(tmp_path / "saved", whole.narrowed("shop", WEB))
     cluster = parse_snapshot("saved", (tmp_path / "saved").read_bytes()).cluster
     assert namespaces_of(cluster.limit_ranges) == ["shop"]
     assert namespaces_of(cluster.quotas) == ["shop"]
+    assert cluster.priority_classes == whole.cluster.priority_classes != ()
+    assert cluster.runtime_classes == whole.cluster.runtime_classes != ()
     assert cluster.unlisted == ((HPA, "shop"), ("Node", ""))
 
 
@@ -278,6 +282,11 @@ def test_version_1_read_in_one_namespace_lacks_what_it_has_nowhere_else(migrated
 
 def test_a_narrowed_version_1_snapshot_never_held_limit_ranges_or_quotas(migrated):
     assert migrated(pod("a"), has_every_pod=False).unlisted == (("LimitRange", ""), ("ResourceQuota", ""))
+
+
+@pytest.mark.parametrize("policy", [resource("Namespace", "shop"), limit_range(), quota({"pods": "9"})])
+def test_a_version_1_snapshot_that_holds_any_policy_was_not_narrowed(migrated, policy):
+    assert migrated(pod("a"), policy, has_every_pod=False).unlisted == ()
 
 
 def test_version_2_warnings_are_only_text(tmp_path):

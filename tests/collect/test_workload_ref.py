@@ -53,7 +53,9 @@ HPA_OF_FIVE["spec"]["minReplicas"] = 5
             [("Rollout", "quote", 5)],
             id="one-template-for-two",
         ),
-        pytest.param([rollout(), *running(rollout())], [("Rollout", "quote", 2)], id="no-deployment"),
+        pytest.param(
+            [rollout(), *running(rollout()), rollout("second")], [("Rollout", "quote", 2)], id="no-deployment"
+        ),
         pytest.param(
             [deployment(), rollout(api_version="rollouts.kruise.io/v1beta1")],
             [("Deployment", "quote", 0)],
