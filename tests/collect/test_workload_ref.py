@@ -91,9 +91,13 @@ def test_the_patch_goes_to_the_deployment(scan, manifest_file, tmp_path, name, r
 
     (app,) = scan(*source, "--patches", tmp_path / "out")["containers"]
     assert (app["kind"], app["workload"], app["replicas"]) == ("Rollout", "quote", 2)
-    (patch,) = (tmp_path / "out").glob("shop_*.yaml")
-    patched = [(each["kind"], each["metadata"]["name"]) for each in yaml.safe_load_all(patch.read_text())]
-    assert patched == [("Deployment", name), ("HorizontalPodAutoscaler", "quote")]
+    patch = yaml.safe_load((tmp_path / "out" / f"shop_deployment_{name}.yaml").read_text())
+    assert (patch["kind"], patch["metadata"]["name"]) == ("Deployment", name)
+    index = yaml.safe_load((tmp_path / "out" / "kustomization.yaml").read_text())
+    targets = {
+        (each["target"]["kind"], each["target"]["name"]) for each in index["patches"] if "target" in each
+    }
+    assert targets == {("HorizontalPodAutoscaler", "quote")}
 
 
 def test_it_is_one_workload_live_and_in_a_snapshot(plimsoll, scan, api, tmp_path):
