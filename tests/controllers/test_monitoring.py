@@ -50,7 +50,9 @@ def test_values_reach_prometheus_and_every_query_of_the_dashboard_and_alerts_has
     tenant, started, tmp_path
 ):
     sizes = manifests.container("app", {"cpu": "100m", "memory": "200Mi"}, {"memory": "400Mi"})
-    web, pods = tenant.workload("web", sizes, manifests.container("new"), manifests.container("off"), pods=5)
+    web, pods = tenant.workload(
+        "web", sizes, manifests.container("new", {"cpu": "200m"}), manifests.container("off"), pods=5
+    )
     only_cpu = {"containerName": "new", "controlledResources": ["cpu"]}
     vpa = tenant.vpa(web, only_cpu, {"containerName": "off", "mode": "Off"})
     tenant.api.patch(vpa, {"status": {"recommendation": STANDING}}, "/status")
@@ -69,7 +71,8 @@ def test_values_reach_prometheus_and_every_query_of_the_dashboard_and_alerts_has
     tenant.condition(vpa, "LowConfidence")
     tenant.report(pods[0], app=("200m", "180Mi"), new=("200m", "1Gi"), off=("1", "1Gi"))
     tenant.until(vpa, lambda each: "new" in entries(each))
-    tenant.kill(pods[0])
+    # At the smallest ratio, of 2, a limit above this one takes a request of 500Mi.
+    tenant.kill(pods[0], resources={"requests": {"memory": "200Mi"}, "limits": {"memory": "800Mi"}})
     tenant.until(vpa, lambda each: entries(each)["app"]["target"]["memory"] == "500Mi")
 
     def value(promql):

@@ -97,16 +97,16 @@ def test_a_partial_reading_is_not_taken_for_the_whole(tenant, prometheus, relay)
 
 
 def test_thin_history_is_published_early_and_only_ever_raises(tenant):
-    web, pods = tenant.workload("web", app("100m", "4Gi"))
+    web, pods = tenant.workload("web", app("100m", "100Mi"))
     vpa = tenant.vpa(web)
     tenant.operator()
     assert tenant.condition(vpa, "RecommendationProvided", "False")["reason"] == "NoSamples"
     tenant.report(pods[0], app=("500000000n", "204800Ki"))
     done = tenant.until(vpa, entries)
     cpu, memory = amounts(done)
-    assert (500 < cpu < 700, memory) == (True, 4096)
-    # One sample is no reason for a restart, and the lower bound shows what usage alone suggests.
-    assert amounts(done, figure="lowerBound") < (100, 300)
+    # One CPU sample may be start-up alone, and is no reason for a restart.
+    assert (cpu, amounts(done, figure="lowerBound")[0]) == (100, 0)
+    assert 200 < memory < 260
     assert conditions(done)["LowConfidence"]["reason"] == "ThinHistory"
 
 

@@ -134,9 +134,9 @@ class Tenant:
         times = times[times <= now + until * 86400]
         prometheus.write(metrics.cadvisor(self.namespace, name, container, times, cores, mebibytes * MIB))
 
-    def kill(self, pod, container="app"):
+    def kill(self, pod, container="app", **fields):
         ended = {"terminated": {"reason": "OOMKilled", "exitCode": 137, "finishedAt": stamp(time.time())}}
-        status = {"containerStatuses": [{"name": container, "lastState": ended, "restartCount": 1}]}
+        status = {"containerStatuses": [{"name": container, "lastState": ended, "restartCount": 1, **fields}]}
         self.api.patch(pod, {"status": status}, "/status")
 
     def until(self, item, holds):

@@ -100,7 +100,7 @@ class Library:
         batches.estimate([(each.record, self._inventory.workload(each.ref)) for each in entries], now)
 
     def hourly_request(self, ref: Ref, container: str, wanted: float) -> float | None:
-        """Return the CPU request that the rules make of the hourly recommender's, if the container is known."""
+        """Return the hourly recommender's CPU request under the rules, if the container is known."""
         today = sizes_today(None, self._inventory.pods_of(ref)).get((container, Resource.CPU))
         entry = self.entries.get(ref)
         return hourly_request(entry.record, container, today, wanted) if entry and today else None
