@@ -114,6 +114,14 @@ def finished_pod(kind):
     return manifests.pod("job-0", manifests.pod_spec(restartPolicy="Never"), owner=owner, phase="Succeeded")
 
 
+def generated_jobs(*days):
+    jobs = [cron_job(kind="Job", parallelism=2) for _ in days]
+    for day, job in zip(days, jobs, strict=True):
+        created = f"2027-01-{day}T00:00:00Z"
+        job["metadata"] |= {"name": f"job-bcd{day}", "generateName": "job-", "creationTimestamp": created}
+    return jobs
+
+
 @pytest.mark.parametrize(
     ("objects", "usage", "pods"),
     [
@@ -122,6 +130,11 @@ def finished_pod(kind):
         pytest.param([finished_pod("ScaledJob")], daily("job", 0, 2), [2], id="runs-daily"),
         pytest.param([finished_pod("ScaledJob")], (0.5, 0.5), [1], id="runs-daily-with-no-pod-names"),
         pytest.param(app("job", "ab", kind="DaemonSet"), daily("job", 2, 9), [], id="daemons-on-past-nodes"),
+        pytest.param(generated_jobs(16), daily("job", 0, 3), [3], id="generated-jobs"),
+        pytest.param(generated_jobs(16, 17), [], [2], id="generated-jobs-with-no-sample"),
+        pytest.param(generated_jobs(16), [], [], id="one-generated-job"),
+        pytest.param([manifests.controller("DaemonSet", "job")], daily("job", 0, 9), [], id="no-daemon-now"),
+        pytest.param(app("job", "a", kind="DaemonSet")[1:], daily("job", 1, 9), [], id="only-a-daemons-pod"),
         pytest.param(app("job", ""), [], [], id="never-ran"),
     ],
 )
@@ -270,6 +283,13 @@ def test_a_stateful_sets_pods_come_back_to_their_volumes(plan):
 )
 def test_extra_pods_with_unknown_volumes_keep_every_node_that_they_could_use(plan, owner):
     assert kept(plan([*POOLS, *ANCHOR, owner], DATABASE)) == dict.fromkeys("abc", "LocalStorage")
+
+
+def test_from_a_real_prometheus_rollouts_and_runs_are_no_peaks(plimsoll, api, fleet, fleet_prometheus):
+    flags = "--kubeconfig", api.kubeconfig, "--prometheus-url", fleet_prometheus.url, "-o", "json"
+    made = plimsoll("plan", *flags).document
+    assert made["replay"]
+    assert [each for each in made["peaks"] if each["namespace"] in fleet.namespaces] == []
 
 
 def test_a_quota_that_would_fall_below_the_peak_gets_a_warning(plan):

@@ -10,7 +10,7 @@ from enum import StrEnum
 
 from plimsoll.capacity.components import Component
 from plimsoll.model.objects import Cluster, Pod
-from plimsoll.model.owners import Ref, ref_of
+from plimsoll.model.owners import Ref
 from plimsoll.model.units import DAY, HOUR
 from plimsoll.model.usage import History
 from plimsoll.model.workloads import Workload
@@ -79,19 +79,20 @@ def _can_add_pods(workload: Workload, samples: PodSamples) -> bool:
     kind = workload.ref.kind
     if any(map(is_daemon, workload.pods)) or any(each.kind == "DaemonSet" for each in workload.controllers):
         return False
-    if kind in ("Pod", "Job") and workload.ref in [
-        *map(ref_of, workload.pods),
-        *map(ref_of, workload.controllers),
-    ]:
+    if kind in ("Pod", "Job") and not workload.generate_name:
         return False
     if kind == "CronJob" or not workload.runs_to_completion:
         return True
     starts = [
-        int(time)
+        float(time)
         for pods in samples.values()
         for name, series in pods.items()
         # With no pod names, any sample may be the start of a run.
         for time in (series.times[0], series.times[0 if name else -1])
+    ]
+    # A run that left no sample may have left its Job.
+    starts += [
+        job.metadata.created for job in workload.controllers if job.kind == "Job" and job.metadata.created
     ]
     return max(starts, default=0) - min(starts, default=0) >= _BETWEEN_RUNS
 
