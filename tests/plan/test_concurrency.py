@@ -70,6 +70,9 @@ ONE_AFTER_ANOTHER = [(f"web-1-{n}", 100 + 2 * n, 101 + 2 * n) for n in range(30)
         pytest.param("CronJob", pods("1-", 5, 100, 130), 5, id="parallel-job"),
         pytest.param("CronJob", pods("1-", 1, 60, 150) + pods("2-", 1, 120, 210), 2, id="runs-overlap"),
         pytest.param("CronJob", ONE_AFTER_ANOTHER, 1, id="short-pods-one-after-another"),
+        pytest.param(
+            "CronJob", [(f"web-{n}-x", 8 * n, 8 * n + 7) for n in range(9)], 1, id="runs-back-to-back"
+        ),
         pytest.param("ScaledJob", pods("", 7, 100, 100.5), 7, id="short-pods-with-no-parallelism-to-go-by"),
     ],
 )

@@ -1,10 +1,19 @@
 """`plan` keeps room for the pods that are not there at the hour of the plan."""
 
+import json
+
 import pytest
 
+from plimsoll.collect.objects import assemble, decode_object
+from plimsoll.model.workloads import find_workloads
+from plimsoll.plan.peak.extra_pods import next_pod
+from plimsoll.plan.repack.layout import Layout
+from plimsoll.plan.repack.packing import bring_home
+from plimsoll.plan.repack.problem import Problem, Site
 from tests.lab import manifests
 from tests.lab.scenes import HOST, ZONE
-from tests.plan.towns import HOURS, PodUsage, app, daily, node, volume
+from tests.plan import judge
+from tests.plan.towns import HOURS, PodUsage, Town, app, daily, node, volume
 
 NODES = [node(name) for name in "abcdef"]
 # Keeps every size as it is.
@@ -195,12 +204,20 @@ def test_extra_pods_are_no_smaller_than_their_template(plan):
     assert peak_of(made)["requests"]["cpu"] == 3
 
 
-def test_a_pod_that_does_not_exist_yet_satisfies_no_affinity(plan):
-    near = manifests.pod_terms("podAffinity", manifests.term(HOST, app="cache"))
-    objects = [*NODES[:2], *ANCHOR, *app("cache", "b", "4"), *app("web", "b", "3", affinity=near)]
-    made = plan([*objects, *app("db", "a", "1")], {"cache": daily("cache", 1, 2)}, *UNRESIZED)
-    places = {each["pod"]: each["node"] for each in made["placements"]}
-    assert places["web-0"] == places["cache-0"]
+NEAR_CACHE = manifests.pod_terms("podAffinity", manifests.term(HOST, app="cache"))
+
+
+def test_an_extra_pod_satisfies_no_affinity_of_a_real_pod(plan):
+    objects = [*NODES, *ANCHOR, *app("cache", ""), *app("web", [""], affinity=NEAR_CACHE)]
+    made = plan(objects, {"cache": daily("cache", 0, 1)})
+    assert [each["pod"] for each in made["unplaced"]] == ["web-0"]
+    assert made["nodes"]["after"] == 1
+
+
+def test_an_extra_pod_satisfies_the_affinity_of_another(plan):
+    objects = [*NODES, *app("cache", "a", "4"), *app("web", "a", "4", affinity=NEAR_CACHE)]
+    made = plan(objects, {name: daily(name, 1, 2) for name in ("cache", "web")}, *UNRESIZED)
+    assert [each["room"] for each in made["peaks"]] == [{"b": 1}, {"b": 1}]
 
 
 def test_a_peak_that_does_not_fit_frees_no_node_that_it_could_use(plan):
@@ -208,6 +225,31 @@ def test_a_peak_that_does_not_fit_frees_no_node_that_it_could_use(plan):
     assert kept(made) == dict.fromkeys("abc", "RoomForPeak")
     assert (peak_of(made)["unplaced"], made["unplaced"]) == (2, [])
     assert any("no room for the peak of shop/web (2 of 5 pods)" in each for each in made["warnings"])
+
+
+def test_no_node_is_left_empty_that_would_take_an_extra_pod_with_no_place(plan):
+    for seed in 4, 6, 18, 47, 48:
+        town = Town(seed, scales=True)
+        made = plan(town.objects, town.usage)
+        nodes, pods = town.as_planned(made)
+        pods += town.extra_pods(made)
+        in_use = {each["spec"]["nodeName"] for each in pods if judge.labels_of(each)["app"] != "agent"}
+        room = dict.fromkeys({judge.name_of(each) for each in nodes} - in_use, 1)
+        peaks = [each | {"room": room} for each in made["peaks"] if each["unplaced"]]
+        for pod in town.extra_pods({"peaks": peaks}):
+            assert judge.faults([*pods, pod], nodes), seed
+
+
+def test_a_real_pod_stays_where_an_extra_one_could_move_instead():
+    objects = [*NODES[:2], *app("web", "a", "5")]
+    decoded = (decode_object(each["apiVersion"], each["kind"], json.dumps(each).encode()) for each in objects)
+    cluster = assemble(decoded, has_every_pod=True)
+    site = Site(cluster, [next_pod(find_workloads(cluster)[0], cluster)])
+    layout = Layout(Problem.of(site, [(("cpu", 5000),)] * 2))
+    layout.move(0, 1)
+    layout.move(1, 0)
+    bring_home(layout)
+    assert layout.at.tolist() == [0, 1]
 
 
 def test_a_peak_that_fits_only_in_the_headroom_keeps_its_nodes(plan):
@@ -270,6 +312,15 @@ def test_a_stateful_sets_pods_come_back_to_their_volumes(plan):
     volumes = [volume(HOST, home, claim=f"data-db-{n}") for n, home in enumerate("cb")]
     made = plan([*POOLS, *ANCHOR, stateful_set(), *volumes], DATABASE)
     assert peak_of(made)["room"] == {"b": 1, "c": 1}
+
+
+def test_an_extra_pod_does_not_take_the_volume_of_a_running_one(plan):
+    claims = [{"name": "data", "persistentVolumeClaim": {"claimName": "data-db-0"}}]
+    _, running = app("db", "c", kind="StatefulSet", volumes=claims)
+    volumes = [volume(HOST, home, claim=f"data-db-{n}") for n, home in enumerate("cb")]
+    made = plan([*POOLS, stateful_set(), running, *volumes], DATABASE)
+    assert peak_of(made)["room"] == {"b": 1}
+    assert kept(made) == {"b": "RoomForPeak", "c": "LocalStorage"}
 
 
 @pytest.mark.parametrize(

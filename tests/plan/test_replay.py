@@ -34,6 +34,18 @@ def test_an_earlier_pods_usage_is_planned_for_but_not_shown_as_todays(plan):
     assert (cores(made, "today"), cores(made, "planned")) == (2, 6)
 
 
+def test_pods_that_ran_together_are_never_replayed_as_one(plan):
+    lives = {"web-a": (1, range(30)), "web-b": (1, range(20, 60)), "web-c": (3, range(50, 105))}
+    lives["web-0"] = 3, range(100, HOURS)
+    pods = [PodUsage(used, 0.5, name, hours) for name, (used, hours) in lives.items()]
+    assert cores(plan([NODES[0], *app("web", "a")], {"web": pods}, "-n", "elsewhere"), "planned") == 6
+
+
+def test_a_pod_with_no_history_uses_as_much_as_its_busiest_fellow(plan):
+    made = plan([NODES[0], *app("web", "aa")], {"web": [PodUsage(3, 0.5, "web-0")]})
+    assert (cores(made, "today"), cores(made, "planned")) == (3, 6)
+
+
 def test_a_pod_and_its_replacement_do_not_add_up(plan):
     pods = [PodUsage(3, 0.5, "web-old-x", range(101)), PodUsage(3, 0.5, "web-0", range(100, HOURS))]
     assert cores(plan([*NODES, *app("web", "a")], {"web": pods}), "planned") == 3

@@ -43,14 +43,10 @@ def extra_pods(workload: Workload, pod: Pod, count: int, past: Sequence[str], cl
     maker = pod_maker(workload)
     if not (maker and maker.spec.volume_claim_templates):
         return [pod] * count
-    claims = [
-        claim.name
-        for volume in cluster.volumes
-        if (claim := volume.spec.claim_ref) and claim.namespace == workload.ref.namespace
-    ]
+    claims = [claim.name for volume in cluster.volumes if (claim := volume.spec.claim_ref)]
     pods = []
-    # A StatefulSet adds the lowest ordinals first, and names each claim <template>-<pod>.
-    for name in sorted(past, key=lambda name: (len(name), name))[:count]:
+    # A StatefulSet names each claim <template>-<pod>.
+    for name in sorted(past)[:count]:
         own = (Volume(c, persistent_volume_claim=Claim(c)) for c in claims if c.endswith(f"-{name}"))
         pods.append(replace(pod, spec=replace(pod.spec, volumes=(*pod.spec.volumes, *own))))
     return pods + [pod] * (count - len(pods))
