@@ -39,6 +39,7 @@ def test_each_report_says_what_to_change(run_plan, output):
     assert "None of 4 nodes can be freed" in text
     assert "2 more if you change Cluster yard/pg by hand, saving 537.28 a month" in text
     assert "cores less" in text
+    assert text.count("NotPatchable") == 1 or output == "html"
     assert "To drain" not in text
 
 

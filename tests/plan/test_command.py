@@ -13,6 +13,7 @@ NODES = [node(name) for name in "abc"]
 # 6 of each node's 8 cores.
 FULL = [*NODES, *app("web", "aabbcc", "3")]
 IDLE = {"web": (0.5, 0.5)}
+NEEDS_A_LIMIT = manifests.limit_range({"type": "Container", "maxLimitRequestRatio": {"cpu": "2"}})
 
 
 def reasons(made):
@@ -75,11 +76,13 @@ def test_a_quota_with_no_room_for_a_rolling_update_gets_a_warning(plan, hard, wa
     assert (len(made["resized"]), any("rolling update" in each for each in made["warnings"])) == (1, warns)
 
 
-def test_what_is_held_back_fails_no_threshold_and_its_earlier_patch_is_named(run_plan, tmp_path):
+def test_what_is_held_back_fails_no_threshold_and_loses_its_earlier_patch(run_plan, tmp_path):
     flags = "--fail-above=50%", "--patches", tmp_path / "sizes"
     assert run_plan(FULL, IDLE, *flags).code == 1
-    held = run_plan([*FULL, manifests.limit_range({"type": "Container", "min": {"cpu": "2"}})], IDLE, *flags)
-    assert (held.code, "shop/web is held back, but an earlier" in held.err) == (0, True)
+    assert any("cpu" in each.read_text() for each in (tmp_path / "sizes").rglob("*web*.yaml"))
+    held = run_plan([*FULL, NEEDS_A_LIMIT], IDLE, *flags)
+    assert held.code == 0
+    assert not any("cpu" in each.read_text() for each in (tmp_path / "sizes").rglob("*web*.yaml"))
 
 
 def test_a_workload_outside_the_scope_keeps_its_size_and_its_room(plan):
@@ -139,7 +142,7 @@ def test_a_pod_follows_its_volume_only_within_its_zone(plan):
     ("objects", "usage", "reason"),
     [
         (
-            [manifests.limit_range({"type": "Container", "min": {"cpu": "2"}})],
+            [NEEDS_A_LIMIT],
             (0.5, 0.5),
             "OutsideLimitRange",
         ),
@@ -224,7 +227,7 @@ def test_the_demo_fits_one_screen_and_every_format_agrees(plimsoll):
 
 @pytest.mark.parametrize("command", ["scan", "plan"])
 def test_a_threshold_exits_1_and_still_reports(plimsoll, command):
-    below, above = (plimsoll(command, "--demo", "-o", "json", "--fail-above", n) for n in ("60%", "40%"))
+    below, above = (plimsoll(command, "--demo", "-o", "json", "--fail-above", n) for n in ("60%", "20%"))
     assert (below.code, above.code) == (0, 1)
     assert json.loads(above.out) == below.document
 

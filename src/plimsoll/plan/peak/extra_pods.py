@@ -12,7 +12,7 @@ from plimsoll.model.scheduling import Claim, Volume
 from plimsoll.model.sizes import restored, sizes_of, with_sizes
 from plimsoll.model.workloads import Workload
 from plimsoll.plan.repack.pins import is_inline_disk
-from plimsoll.plan.resizing import holder_of
+from plimsoll.plan.templates import holder_of
 
 
 def pod_maker(workload: Workload) -> Controller | None:

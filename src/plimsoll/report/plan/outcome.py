@@ -9,6 +9,7 @@ from typing import NamedTuple
 from plimsoll.capacity.nodes import Mask
 from plimsoll.model.units import GIB, HOUR, MINUTE, Resource, abridged, counted
 from plimsoll.plan.money import HOURS_A_MONTH, hourly_price, instance_type
+from plimsoll.plan.reasons import Finding, Reason
 from plimsoll.plan.repack.layout import Layout
 from plimsoll.plan.repack.pins import Keep
 from plimsoll.plan.repack.problem import NOWHERE
@@ -172,11 +173,12 @@ class Outcome:
         )
 
     def held_back(self) -> Table:
-        by_hand = self.plan.by_hand.changes
-        rows = [
-            (f"{ref.kind} {ref}", why.reason, why.message + (_worth(by_hand[ref]) if ref in by_hand else ""))
-            for ref, why in sorted(self.plan.held.items())
+        refused = [(ref, why) for ref, why in self.plan.held.items() if why.reason != Reason.FIXED_TEMPLATE]
+        by_hand = [
+            (ref, Finding(Reason.FIXED_TEMPLATE, f"change {each.resizing.edit_in} by hand{_worth(each)}"))
+            for ref, each in self.plan.by_hand.changes.items()
         ]
+        rows = [(f"{ref.kind} {ref}", *why) for ref, why in (*sorted(by_hand), *sorted(refused))]
         return Table(("HELD BACK", "REASON", "WHY"), list(rows), "<<<")
 
     def quotas(self) -> Table:
