@@ -254,6 +254,7 @@ def test_a_real_pod_stays_where_an_extra_one_could_move_instead():
 
 def test_a_peak_that_fits_only_in_the_headroom_keeps_its_nodes(plan):
     made = plan([*POOLS, *ANCHOR, cron_job(pod=IN_POOL)], headroom="50%")
+    assert any("no room outside the headroom for the peak" in each for each in made["warnings"])
     assert kept(made) == dict.fromkeys("abc", "RoomForPeak")
 
 

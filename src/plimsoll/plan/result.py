@@ -142,8 +142,9 @@ class Plan:
             if (missing := self.without_room[peak.ref])
         ]
         if short:
+            within = " outside the headroom" if self.headroom.share else ""
             yield (
-                f"even today's nodes have no room for the peak of {abridged(short)}, "
+                f"even today's nodes have no room{within} for the peak of {abridged(short)}, "
                 "so no node that those pods could use is freed"
             )
         if unknown := [str(peak.ref) for peak in self.peaks if peak.pods is None]:
