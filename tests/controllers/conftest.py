@@ -2,8 +2,9 @@ from itertools import count
 
 import pytest
 
-from tests.lab import chart
+from tests.lab import chart, manifests
 from tests.lab.apiserver import ApiServer
+from tests.lab.kubelet import Kubelet
 from tests.lab.prometheus import Prometheus
 from tests.lab.tenant import METRICS_API, Tenant
 
@@ -44,6 +45,14 @@ def tenant_of(tmp_path, started):
 @pytest.fixture
 def tenant(tenant_of, cluster):
     return tenant_of(cluster)
+
+
+@pytest.fixture
+def shop(tenant, started):
+    """A tenant with a node of its own name, whose pods run."""
+    tenant.api.add_node(manifests.node(tenant.namespace, 64, "256Gi"))
+    started(Kubelet(tenant.api, tenant.namespace))
+    return tenant
 
 
 @pytest.fixture

@@ -23,13 +23,6 @@ APPLY = "--apply", "--soak=1s"
 in_place = pytest.mark.skipif(not is_since("1.33"), reason="there is no pods/resize")
 
 
-@pytest.fixture
-def shop(tenant, started):
-    tenant.api.add_node(manifests.node(tenant.namespace, 64, "256Gi"))
-    started(Kubelet(tenant.api, tenant.namespace))
-    return tenant
-
-
 def workload(shop, name="web", pods=3, container=None):
     top, created = shop.workload(
         name, container or app(), kind="StatefulSet", pods=pods, nodeName=shop.namespace
@@ -281,9 +274,15 @@ def test_the_api_server_calls_the_webhook_for_replacements_and_creates_pods_with
 
     api.patch(web, {"spec": {"replicas": 4}})
     eventually(lambda: requests(shop) == [target["cpu"]] * 4)
-    operator.stop()
+    api.create(
+        manifests.autoscaler(web, manifests.utilisation("cpu", 60), manifests.utilisation("memory", 60))
+    )
+    applied(shop, vpa, "ScaledByHPA")
     api.patch(web, {"spec": {"replicas": 5}})
     eventually(lambda: sorted(requests(shop)) == sorted([*[target["cpu"]] * 4, "2"]))
+    operator.stop()
+    api.patch(web, {"spec": {"replicas": 6}})
+    eventually(lambda: sorted(requests(shop)) == sorted([*[target["cpu"]] * 4, "2", "2"]))
 
 
 @in_place

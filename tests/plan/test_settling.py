@@ -118,6 +118,13 @@ def test_a_rollback_is_not_cut_again_within_a_soak():
     assert world.run(1).values() == ["700m"]
 
 
+def test_a_pod_that_someone_keeps_resizing_back_is_changed_once_a_soak():
+    world = World(cpu("500m"), 1)
+    for _ in range(SOAK - 1):
+        world.run(1).pods["web-0"]["spec"]["containers"][0]["resources"] = START
+    assert world.log == ["resize web-0"]
+
+
 def test_a_longer_soak_does_not_reopen_one_that_has_ended():
     world = World(cpu("800m"), 1).run(SOAK)
     world.soak = HOUR
@@ -190,6 +197,29 @@ def test_one_kill_is_answered_again_only_for_a_tenth_more():
     assert world.log == ["resize web-0"]
     assert aim(world, memory("2201Mi")).values(resource="memory")[0] == "2201Mi"
     assert aim(world.restart("web-0", "OOMKilled"), memory("2202Mi")).values(resource="memory")[0] == "2202Mi"
+
+
+def test_a_container_that_never_keeps_running_is_raised_three_times():
+    world = killed(None, replicas=1).kill("web-0")
+    for gibibytes in 2, 3, 4, 5:
+        aim(world.start("web-0").kill("web-0"), memory(f"{gibibytes}Gi"))
+    assert world.values(resource="memory") == ["4Gi"]
+    assert world.start("web-0").run().values(resource="memory") == ["5Gi"]
+
+
+@settings(max_examples=50)
+@given(st.lists(st.sampled_from(["kill", "high", "low", "pass", "saved", "acted"]), max_size=30))
+def test_within_a_soak_of_a_raise_no_kill_target_or_crash_of_the_operator_lowers_memory(moves):
+    world = World(memory("2Gi"), 2).restart("web-0", "OOMKilled").run()
+    for move in moves:
+        before = [Quantity.parse(each) for each in world.values("limits", "memory")]
+        if move == "kill":
+            world.restart("web-0", "OOMKilled").restart("web-1", "OOMKilled")
+        elif move in ("high", "low"):
+            world.brief = memory("3Gi" if move == "high" else "512Mi")
+        world.once(crash=move)
+        after = [Quantity.parse(each) for each in world.values("limits", "memory")]
+        assert all(old <= new for old, new in zip(before, after, strict=True)) or world.now >= NOON + SOAK
 
 
 def test_a_killed_pod_is_raised_while_the_target_is_halted():

@@ -196,6 +196,13 @@ def test_a_pod_of_the_old_image_proves_nothing_for_the_new_one():
     assert new_size(world.run()) == START
 
 
+def test_a_pod_of_the_old_image_is_evicted_only_after_a_kill():
+    world = World(vpa_brief("Recreate", MORE)).edit(image=NEW_IMAGE).run(LONG)
+    assert world.log == []
+    assert world.reason == "TemplateChanged"
+    assert world.restart("web-1", "OOMKilled").run(2).log == ["evict web-1"]
+
+
 def test_the_canary_is_a_pod_of_the_new_image():
     world = World(katalyst_brief({"cpu": "2"})).run(LONG).edit(image=NEW_IMAGE).run()
     new_size(world)
@@ -285,6 +292,9 @@ def revision(days_ago, size=START, image=OLD_IMAGE):
         pytest.param({"revisions": [revision(9), revision(8, LARGE)]}, 6 * DAY, id="undone"),
         pytest.param({"revisions": [revision(9, image="app:0"), revision(1 / 24)]}, HOUR, id="new-image"),
         pytest.param({"written_at": NOON - 3 * DAY}, 4 * DAY, id="no-revisions-are-kept"),
+        pytest.param(
+            {"written_at": NOON - 3 * DAY, "revisions": [revision(2)]}, 4 * DAY, id="only-later-jobs"
+        ),
         pytest.param({"created": NOON - DAY, "autoscaler_created": NOON - 30 * DAY}, 6 * DAY, id="recreated"),
     ],
 )

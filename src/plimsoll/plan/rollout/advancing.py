@@ -43,7 +43,7 @@ def wanted(pod: LivePod, record: Record, scene: Scene) -> Sizes:
 
 class Advance:
     def __init__(self, this: Pass, scene: Scene, *, is_urgent: bool = False) -> None:
-        """The checks of an urgent change ignore how many other pods are changing."""
+        """The checks of an urgent change ignore the pod's template, and how many others are changing."""
         self._is_urgent = is_urgent
         self._this, self._record, self._scene, self._brief = this, this.record, scene, scene.brief
         self._tolerance = Tolerance(this.record, scene)
@@ -126,7 +126,7 @@ class Advance:
         """Return the pods whose change need not wait for an earlier one, and report it if none is left."""
         record, scene = self._record, self._scene
         soaked = pacing.soak_ends(record, scene)
-        times = [max(soaked, pacing.backoff_ends(record, scene, pod, self._wanted(pod))) for pod in due]
+        times = [max(soaked, pacing.backoff_ends(record, scene, pod, self._wanted)) for pod in due]
         if times and scene.now < (first := min(times)):
             self._this.findings.append(pacing.waiting(first))
             self._this.wake_at.append(first)
@@ -170,6 +170,10 @@ class Advance:
     def against_eviction(self, pod: LivePod, size: Sizes) -> Finding | None:
         if not self._scene.has_webhook:
             return NO_WEBHOOK
+        if not self._is_urgent and self._record.baseline and not is_current(pod, self._record.baseline):
+            return Finding(
+                Reason.TEMPLATE_CHANGED, "it has an earlier template, and is its owner's to replace"
+            )
         if not self._brief.may_evict(pod, self._brief.target):
             return Finding(
                 Reason.REQUIREMENTS, f"evictionRequirements exclude {described(in_force(pod), size)}"

@@ -30,9 +30,10 @@ def begin(record: Record, scene: Scene) -> None:
 
 def crash(record: Record, scene: Scene) -> Crash | None:
     """Return the first harm to a watched pod, and stop watching those whose time is up."""
+    cuts = {(each.rollout, pod): each for each in record.cuts for pod in each.pods} if record.watches else {}
     for uid, watch in list(record.watches.items()):
         pod, trial = scene.pods.get(uid), watch.trial
-        cut = next((c for c in record.cuts if c.rollout == watch.rollout and trial.pod in c.pods), None)
+        cut = cuts.get((watch.rollout, trial.pod))
         if (
             not (pod and cut)
             or pod.metadata.deletion_timestamp

@@ -79,6 +79,7 @@ def _examine(this: Pass, scene: Scene, uid: str, trial: Trial) -> Harm | None:
         # Someone else has resized it since.
         if trial.is_sent or pod.finished:
             del trials[uid]
+            pacing.note_interruption(this.record)
         return None
     trial = trials[uid] = replace(trial, is_sent=True, refusal=None)
     if (late := symptoms.delay(pod, trial.asked_at)) and late.is_pending:

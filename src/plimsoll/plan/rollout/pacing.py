@@ -4,6 +4,8 @@ A new target waits until the last change has soaked. A cut also waits after each
 and four times as long whenever a cut has had to be raised again, so pods settle at the higher size.
 """
 
+from collections.abc import Callable
+
 from msgspec.structs import replace
 
 from plimsoll.model.live_pod import LivePod
@@ -34,13 +36,13 @@ def soak_ends(record: Record, scene: Scene) -> float:
     return max(ends)
 
 
-def backoff_ends(record: Record, scene: Scene, pod: LivePod, size: Sizes) -> float:
-    """Return from when the pod may have whatever this size lowers."""
+def backoff_ends(record: Record, scene: Scene, pod: LivePod, wanted: Callable[[LivePod], Sizes]) -> float:
+    """Return from when the pod may have whatever its wanted size lowers."""
     pace, ends = record.pace, [0.0]
     if scene.brief.target == pace.target:
         return 0
     soak = _soak(pace, scene)
-    for change in changes(sizes_of(pod.spec), size):
+    for change in changes(sizes_of(pod.spec), wanted(pod)):
         last = pace.directions.get(change.resource)
         if change.is_lower and last and last.is_up:
             ends.append(last.at + max(soak, min(soak * _BACKOFF_FACTOR**last.reversals, _LONGEST_BACKOFF)))
@@ -61,19 +63,21 @@ def note_change(record: Record, scene: Scene, before: Sizes, after: Sizes) -> No
 
 def note_raise(record: Record, scene: Scene, before: Sizes, after: Sizes) -> None:
     """Record a raise after an OOM kill. It holds up no other raise, and no rollout of the same target."""
-    pace = record.pace
-    record.pace = replace(
-        pace,
-        target=pace.target if pace.target == scene.brief.target else Target(),
-        soak=scene.soak,
-        directions=_directions(pace, scene, before, after, may_reverse=True),
-    )
+    directions = _directions(record.pace, scene, before, after, may_reverse=True)
+    record.pace = replace(record.pace, soak=scene.soak, directions=directions)
+    if record.pace.target != scene.brief.target:
+        note_interruption(record)
 
 
 def note_failure(record: Record, scene: Scene, failed: Sizes, restored: Sizes) -> None:
     """Record that a rollout has failed. Its soak is over, and its rollback counts as a raise."""
     directions = _directions(record.pace, scene, failed, restored, may_reverse=False)
     record.pace = Pace(soak=scene.soak, directions=directions)
+
+
+def note_interruption(record: Record) -> None:
+    """Make even the same target wait as a new one does, as after someone else has resized a pod."""
+    record.pace = replace(record.pace, target=Target())
 
 
 def _soak(pace: Pace, scene: Scene) -> float:

@@ -8,7 +8,7 @@ rollback, since the container is often down.
 from msgspec.structs import replace
 
 from plimsoll.model.live_pod import LivePod
-from plimsoll.model.sizes import Sizes, changes, described, restored, sizes_of
+from plimsoll.model.sizes import Sizes, changes, described, lowers, restored, sizes_of
 from plimsoll.model.units import HOUR, Resource
 from plimsoll.plan.reasons import Finding, Reason
 from plimsoll.plan.rollout import pacing, symptoms
@@ -23,6 +23,8 @@ from plimsoll.plan.rollout.undoing import begin_undoing
 
 # A pod that has run for this long since its kill is out of trouble, and waits its turn.
 _RECENT_KILL = HOUR
+# Raises may not reach a container that stays down (see `pod_limit.py`), and each kill would ask for more.
+_MOST_RAISES_WHILE_DOWN = 3
 
 
 def raise_killed(this: Pass, scene: Scene) -> None:
@@ -34,10 +36,9 @@ def raise_killed(this: Pass, scene: Scene) -> None:
         uid: at for uid, at in record.answered_kills.items() if uid in scene.pods and _is_recent(at, scene)
     }
     refusals = []
-    for uid, pod in sorted(scene.pods.items()) if may_act else ():
+    for pod in scene.pods.values() if may_act else ():
         kills = {name: at for name, at in symptoms.last_kills(pod).items() if _is_recent(at, scene)}
-        is_busy = uid in record.undoings or uid in record.departures
-        if not kills or is_busy or not pod.active or pod.is_static or not brief.is_matched(pod):
+        if not kills or _is_busy(pod, record) or not pod.active or pod.is_static or not brief.is_matched(pod):
             continue
         if (size := _raised(pod, kills, record, scene)) is None:
             continue
@@ -50,6 +51,19 @@ def raise_killed(this: Pass, scene: Scene) -> None:
 
 def _is_recent(killed_at: float, scene: Scene) -> bool:
     return scene.now < killed_at + _RECENT_KILL
+
+
+def _is_busy(pod: LivePod, record: Record) -> bool:
+    """Return whether the pod's eviction, its rollback or its earlier raises have to take effect first."""
+    if (undoing := record.undoings.get(pod.metadata.uid)) is None:
+        return pod.metadata.uid in record.departures
+    is_made = undoing.is_on_detour or not lowers(undoing.size, sizes_of(pod.spec))
+    return not is_made or _raises_so_far(pod, record) >= _MOST_RAISES_WHILE_DOWN
+
+
+def _raises_so_far(pod: LivePod, record: Record) -> int:
+    undoing = record.undoings.get(pod.metadata.uid)
+    return undoing.after_kill.number if undoing and undoing.after_kill else 0
 
 
 def _drop_unmade(record: Record, scene: Scene, *, may_act: bool) -> None:
@@ -68,7 +82,8 @@ def _raised(pod: LivePod, kills: dict[str, float], record: Record, scene: Scene)
     """Return the pod's size with the target's memory for its killed containers, if that is a raise."""
     target = scene.brief.target_after_kill or scene.brief.target
     memory = target.only(lambda name, resource: name in kills and resource == Resource.MEMORY)
-    before = sizes_of(pod.spec)
+    undoing = record.undoings.get(pod.metadata.uid)
+    before = restored(sizes_of(pod.spec), undoing.size) if undoing else sizes_of(pod.spec)
     size = restored(before, with_goals(pod, before, memory.goals(pod.metadata.name), record))
     found = changes(before, size)
     if max(kills.values()) <= record.answered_kills.get(pod.metadata.uid, 0):
@@ -95,8 +110,9 @@ def _begin(this: Pass, scene: Scene, pod: LivePod, size: Sizes, *, killed_at: fl
     pacing.note_raise(record, scene, before, size)
     if trial := record.trials.pop(uid, None):
         size = restored(size, trial.good)  # Nothing would watch its cuts any longer.
+    plan = Raise(before, is_in_place, may_evict, _raises_so_far(pod, record) + 1)
     begin_undoing(record, pod, size, scene.now)
-    record.undoings[uid] = replace(record.undoings[uid], after_kill=Raise(before, is_in_place, may_evict))
+    record.undoings[uid] = replace(record.undoings[uid], after_kill=plan)
     record.answered_kills = record.answered_kills | {uid: killed_at}
     this.has_raised = True
     verb = "resizing" if is_in_place else "evicting"

@@ -62,6 +62,7 @@ class Raise(Slim, frozen=True):
     before: Sizes
     is_in_place: bool
     may_evict: bool
+    number: int = 1  # among its raises since the container was last seen to keep running
 
 
 class Undoing(Slim, frozen=True):

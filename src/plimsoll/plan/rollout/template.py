@@ -219,6 +219,8 @@ def _past_changes(workload: WorkloadState, first_pod: float) -> Iterator[tuple[s
     template = workload.template or Template()
     if revisions and not template.sizes:
         template = revisions[-1].template
+    # The revisions show what a later write changed.
+    written_at = 0 if revisions and revisions[0].created <= workload.written_at else workload.written_at
     # Its autoscaler has known an earlier workload of this name.
     is_recreated = 0 < workload.autoscaler_created < workload.created - _APPLIED_TOGETHER
     for field, part in ("resources_changed_at", "sizes"), ("image_changed_at", "images"):
@@ -228,4 +230,4 @@ def _past_changes(workload: WorkloadState, first_pod: float) -> Iterator[tuple[s
             later = (each.created for each in same if each.created >= others[-1])
             yield field, next(later, max(first_pod, others[-1]))
         else:
-            yield field, max(0 if revisions else workload.written_at, workload.created if is_recreated else 0)
+            yield field, max(written_at, workload.created if is_recreated else 0)
