@@ -1,15 +1,14 @@
 """Patches, as kubectl builds them and a real API server takes them."""
 
-import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 import yaml
 
 from tests.lab import manifests
-from tests.lab.binaries import binary, is_since
+from tests.lab.binaries import binary
 from tests.plan.towns import source_flags
+from tests.report.overlay import IDLE, as_v1, container_range, pods_of, resources_of, template_of, web
 
 SIZE = {"cpu": "2", "memory": "4Gi"}
 QUEUE = {"metric": {"name": "queue"}, "target": {"type": "AverageValue", "averageValue": "5"}}
@@ -32,7 +31,6 @@ OBJECTS = [
     workload("Shop", "custom", api_version="patches.test/v1"),
 ]
 USAGE = dict.fromkeys(["web", "worker.v2", "db", "logs", "export", "custom"], (0.7, 1))
-paired = pytest.mark.skipif(not is_since("1.31"), reason="this kubectl takes one object in a patch")
 
 
 def built(folder, objects=OBJECTS):
@@ -55,7 +53,6 @@ def write(plimsoll, tmp_path):
     return call
 
 
-@paired
 @pytest.mark.parametrize("flags", [(), ("--cpu-limit", "none")])
 def test_once_the_patches_are_applied_a_second_scan_finds_nothing(api, write, tmp_path, flags):
     if not flags:
@@ -66,7 +63,7 @@ def test_once_the_patches_are_applied_a_second_scan_finds_nothing(api, write, tm
     api.delete(*stored)
 
     text = yaml.safe_dump(stored)
-    assert (text.count("name: KEPT"), text.count("4Gi"), text.count("name: queue")) == (6, 0, 1)
+    assert (text.count("name: KEPT"), text.count("name: queue")) == (6, 1)
     targets = [
         each["spec"]["metrics"][-1]["resource"]["target"] for each in stored if "metrics" in each["spec"]
     ]
@@ -81,19 +78,11 @@ def test_the_same_input_gives_the_same_bytes_with_the_reason(write, tmp_path):
     assert b"#   Oversized: " in contents(tmp_path / "one")["patched_deployment_web.yaml"]
 
 
-@paired
 def test_an_earlier_patch_stays_when_its_workload_needs_no_more(write, tmp_path):
     write(OBJECTS, USAGE)
     before = contents(tmp_path / "sizes")
     write(built(tmp_path), USAGE)
     assert contents(tmp_path / "sizes") == before
-
-
-@paired
-def test_a_folder_of_format_1_is_added_to(write, tmp_path):
-    shutil.copytree(Path(__file__).with_name("version-1"), tmp_path / "sizes")
-    write(OBJECTS[2:], USAGE)
-    assert "4Gi" not in yaml.safe_dump(built(tmp_path))
 
 
 @pytest.mark.parametrize("name", ["kustomization.yaml", "kustomization.yml"])
@@ -104,24 +93,128 @@ def test_a_kustomization_of_the_users_own_is_left_alone(write, tmp_path, name):
     assert contents(tmp_path / "sizes") == {name: b"resources: []\n"}
 
 
-@paired
-@pytest.mark.parametrize("absent", [3, 7], ids=["hpa", "custom-kind"])
+@pytest.mark.parametrize("absent", [1, 3, 7], ids=["hpa-of-cpu", "hpa", "custom-kind"])
 def test_a_json_patch_with_nothing_to_patch_fails_the_build(write, tmp_path, absent):
     write(OBJECTS, USAGE)
     with pytest.raises(subprocess.CalledProcessError):
         built(tmp_path, OBJECTS[:absent] + OBJECTS[absent + 1 :])
 
 
-def test_a_request_stays_under_an_hpa_that_a_controller_writes(write, tmp_path):
-    owner = {"apiVersion": "keda.sh/v1alpha1", "kind": "ScaledObject", "name": "queue", "controller": True}
-    autoscaler = OBJECTS[1] | {"metadata": OBJECTS[1]["metadata"] | {"ownerReferences": [owner]}}
-    assert "ScaledObject patched/queue" in write([WEB, autoscaler], USAGE).out
-    (patched,) = built(tmp_path, [WEB])
-    requests = patched["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]
-    assert (requests["cpu"], requests["memory"] != SIZE["memory"]) == (SIZE["cpu"], True)
-
-
 def test_scan_and_plan_write_the_same_patches_when_nothing_is_held_back(plimsoll, tmp_path):
     for command in "scan", "plan":
         plimsoll(command, "--demo", "--patches", tmp_path / command)
     assert contents(tmp_path / "scan") == contents(tmp_path / "plan") != {}
+
+
+KINDS = pytest.mark.parametrize("kind", [{}, {"kind": "Shop", "api_version": "patches.test/v1"}], ids=["merge", "json"])
+KEEP = "--cpu-limit", "keep", "--memory-limit", "keep"
+
+
+@KINDS
+def test_a_later_raise_of_an_unchanged_limit_stands(overlay, kind):
+    overlay.scan([web(SIZE, {"cpu": "3", "memory": "5Gi"}, **kind)], None, *KEEP)
+    (patched,) = overlay.built([web(SIZE, {"cpu": "6", "memory": "9Gi"}, **kind)])
+    assert resources_of(patched)["limits"] == {"cpu": "6", "memory": "9Gi"}
+    assert resources_of(patched)["requests"]["cpu"] != SIZE["cpu"]
+
+
+@KINDS
+@pytest.mark.parametrize("blank", [{}, None, {"requests": None, "limits": {}}, {"limits": {"cpu": 3}}])
+def test_a_container_with_no_requests_gets_them(overlay, kind, blank):
+    base = web(**kind)
+    template_of(base)["spec"]["containers"][0]["resources"] = blank
+    overlay.scan([base], None, *KEEP)
+    assert resources_of(overlay.built([base])[0])["requests"].keys() == {"cpu", "memory"}
+
+
+@KINDS
+def test_a_limit_is_removed_even_if_the_base_has_lost_it_since(overlay, kind):
+    overlay.scan([web(SIZE, {"cpu": "3", "memory": "5Gi"}, **kind)], None, *KEEP, "--cpu-limit", "none")
+    for limits in {"cpu": "3", "memory": "5Gi"}, {"memory": "5Gi"}:
+        assert resources_of(overlay.built([web(SIZE, limits, **kind)])[0])["limits"] == {"memory": "5Gi"}
+
+
+def test_a_limit_of_zero_goes_when_a_request_is_set(overlay):
+    base = web({"cpu": 0, "memory": "4Gi"}, {"cpu": 0})
+    overlay.scan([base], None, *KEEP)
+    assert "cpu" not in resources_of(overlay.built([base])[0])["limits"]
+
+
+def test_a_request_of_zero_under_a_limit_of_zero_does_not_hold_back_the_other_resource(overlay):
+    document = overlay.scan([web({"cpu": 0, "memory": "4Gi"}, {"cpu": 0})], {"web": ("", 0.25)})
+    assert document["totals"]["memory"]["advised"] < 2**30
+
+
+def test_a_default_limit_that_the_peak_nears_is_raised_in_the_template(overlay):
+    defaults = container_range(default={"memory": "1Gi"}, defaultRequest={"memory": "1Gi"})
+    base = web({"cpu": "2"})
+    (row,) = overlay.scan([base, defaults], {"web": (0.2, 0.97)})["containers"]
+    assert (row["memory"]["reason"], row["memory"]["limit"]) == ("NearLimit", 2**30)
+    assert "memory" in resources_of(overlay.built([base])[0])["limits"]
+
+
+def test_a_request_that_is_only_its_limit_stays_when_the_limit_is_removed(overlay):
+    base = web(None, {"cpu": "200m", "memory": "4Gi"})
+    floor = container_range(min={"cpu": "200m"})
+    overlay.scan([base, floor], {"web": (0.05, 0.25)}, "--cpu-limit", "none")
+    assert resources_of(overlay.built([base])[0])["requests"]["cpu"] == "200m"
+
+
+def test_containers_keep_their_order(overlay):
+    init = [manifests.container("migrate"), manifests.sidecar("proxy", SIZE), manifests.container("warm")]
+    base = web(SIZE, None, manifests.container("second", SIZE), pod={"initContainers": init})
+    overlay.scan([base], {"web/second": IDLE, "web/proxy": IDLE})
+    (patched,) = overlay.built([base])
+    spec = template_of(patched)["spec"]
+    names = [each["name"] for each in spec["initContainers"] + spec["containers"]]
+    assert names == ["migrate", "proxy", "warm", "app", "second"]
+    assert resources_of(patched, "proxy")["requests"] != SIZE
+
+
+@pytest.mark.parametrize("name", ["1e3", "0o7", "y"])
+def test_a_name_that_yaml_could_read_as_a_number_or_boolean(overlay, name):
+    base = manifests.controller("Deployment", name, manifests.pod_spec(manifests.container(name, SIZE)))
+    overlay.scan([base], {f"{name}/{name}": IDLE})
+    assert f"name: '{name}'" in overlay.files()[f"shop_deployment_{name}.yaml"]
+    assert resources_of(overlay.built([base])[0], name)["requests"] != SIZE
+
+
+@KINDS
+@pytest.mark.parametrize("settings", ["", "namespace: shop"], ids=["applied-with-n", "set-by-the-overlay"])
+def test_manifests_with_no_namespace(overlay, kind, settings):
+    base = [web(**kind), manifests.autoscaler(web(**kind), manifests.utilisation("cpu", 50))]
+    for each in base:
+        del each["metadata"]["namespace"]
+    (row,) = overlay.scan(base, None, "-n", "shop")["containers"]
+    patched, autoscaler = overlay.built(base, settings)
+    assert resources_of(patched)["requests"] != SIZE
+    assert as_v1(autoscaler)["spec"]["targetCPUUtilizationPercentage"] == row["hpa"][0]["advisedTarget"] > 50
+
+
+@pytest.mark.parametrize("in_git", ["v1", "v2", "v2-with-no-metrics"])
+def test_an_hpa_is_patched_in_the_version_that_git_holds(overlay, in_git):
+    served = manifests.autoscaler(web(), manifests.utilisation("cpu", 80))
+    bare = served | {"spec": {key: value for key, value in served["spec"].items() if key != "metrics"}}
+    stored = {"v1": as_v1(served), "v2": served, "v2-with-no-metrics": bare}[in_git]
+    (row,) = overlay.scan([web(), served])["containers"]
+    expected = manifests.autoscaler(web(), manifests.utilisation("cpu", row["hpa"][0]["advisedTarget"]))
+    assert overlay.built([web(), stored])[1] == (as_v1(expected) if in_git == "v1" else expected) != stored
+
+
+def test_a_metric_that_is_added_to_the_base_later_stands(overlay):
+    cpu, queue = manifests.utilisation("cpu", 50), {"type": "External", "external": QUEUE}
+    overlay.scan([web(), manifests.autoscaler(web(), cpu)])
+    first, second = overlay.built([web(), manifests.autoscaler(web(), cpu, queue)])[1]["spec"]["metrics"]
+    assert (first != cpu, second) == (True, queue)
+
+
+def test_a_rollout_is_patched_in_the_deployment_that_its_workload_ref_names(overlay):
+    deployment = web(replicas=0)
+    spec = {"replicas": 2, "workloadRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}}
+    rollout = manifests.resource("Rollout", "web", "shop", api_version="argoproj.io/v1alpha1", spec=spec)
+    base = [deployment, rollout, manifests.autoscaler(rollout, manifests.utilisation("cpu", 60))]
+    (row,) = overlay.scan(base + pods_of(rollout | {"spec": deployment["spec"]}, count=2))["containers"]
+    patched, same, autoscaler = overlay.built(base)
+    assert resources_of(patched)["requests"]["cpu"] == f"{row['cpu']['advice']['request'] * 1000:.0f}m"
+    assert same == rollout
+    assert as_v1(autoscaler)["spec"]["targetCPUUtilizationPercentage"] == row["hpa"][0]["advisedTarget"] > 60

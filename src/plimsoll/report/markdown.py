@@ -8,9 +8,10 @@ from plimsoll.plan.resizing import Resizing
 from plimsoll.report.plan.outcome import Outcome, Table
 from plimsoll.report.scan.result import Scan
 from plimsoll.report.scan.withheld import described
-from plimsoll.report.scan.withheld_tables import (
+from plimsoll.report.tables import (
     by_hand_table,
     held_back_table,
+    plan_tables,
     title_of,
     unpatched_dangers_table,
 )
@@ -48,7 +49,7 @@ def render_plan(outcome: Outcome, resizings: Sequence[Resizing]) -> str:
         if outcome.freed
         else []
     )
-    for table in outcome.comparison(), outcome.obstacles(), outcome.held_back(), outcome.quotas():
+    for table in plan_tables(outcome):
         lines += _table(table)
     return _page(
         [*lines, *_changes(resizings), "", _text(" ".join(outcome.caveats())), *_warnings(outcome.warnings)]

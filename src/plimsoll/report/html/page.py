@@ -10,13 +10,12 @@ from markupsafe import Markup
 from plimsoll.errors import PlimsollError
 from plimsoll.model.units import DAY, Resource, abridged, counted, show_time
 from plimsoll.model.usage import History
-from plimsoll.plan.triage import held_back
 from plimsoll.report.formats import Document
 from plimsoll.report.html import data
 from plimsoll.report.plan.document import node_entries
 from plimsoll.report.plan.outcome import Outcome, Table
 from plimsoll.report.scan.result import Scan
-from plimsoll.report.scan.withheld_tables import by_hand_table, held_back_table
+from plimsoll.report.tables import by_hand_table, held_back_table, plan_tables, planned_advice
 from plimsoll.report.text import printable
 from plimsoll.sizing.backtest.replay import Contender
 from plimsoll.sizing.backtest.run import Backtest, run_backtest
@@ -45,24 +44,19 @@ def render_scan(scan: Scan) -> str:
 
 
 def render_plan(outcome: Outcome) -> str:
-    # A plan also holds back the workloads whose pods would not all find a node.
-    unplaced = {ref: why for ref, why in outcome.plan.held.items() if ref not in outcome.plan.resized}
-    workloads = [
-        held_back(each, why) if (why := unplaced.get(each.workload.ref)) else each
-        for each in outcome.scan.workloads
-    ]
+    workloads = planned_advice(outcome)
     content = _of_scan(
         replace(outcome.scan, workloads=workloads), data.levels(outcome.requested, "As planned")
-    ) | {"nodes": list(node_entries(outcome))}
+    )
+    content["nodes"] = list(node_entries(outcome))
     summary = [*outcome.summary(), *([f"Freed: {abridged(outcome.freed, 20)}."] if outcome.freed else [])]
-    tables = outcome.comparison(), outcome.obstacles(), outcome.held_back(), outcome.quotas()
     return _page(
         outcome.headline,
         summary,
         outcome.scan.history,
         outcome.warnings,
         content,
-        tables,
+        plan_tables(outcome),
         [*outcome.caveats()],
     )
 

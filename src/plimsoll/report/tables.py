@@ -1,9 +1,10 @@
-"""The tables of changes that get no patch, for Markdown and HTML."""
+"""The tables that Markdown and HTML share."""
 
 from collections.abc import Sequence
 
 from plimsoll.model.workloads import Workload
-from plimsoll.report.plan.outcome import Table
+from plimsoll.plan import triage
+from plimsoll.report.plan.outcome import Outcome, Table
 from plimsoll.report.scan.withheld import by_hand, described, held_back
 from plimsoll.sizing.advice import WorkloadAdvice
 
@@ -33,6 +34,29 @@ def unpatched_dangers_table(workloads: Sequence[WorkloadAdvice]) -> Table:
         if part.reason.is_danger and part.outcome == part.current
     ]
     return Table(("IN DANGER, WITH NO PATCH", "CONTAINER", "REASON", "WHY"), rows, "<<<<")
+
+
+def planned_advice(outcome: Outcome) -> list[WorkloadAdvice]:
+    """Return the scan's advice, with what the plan holds back for lack of nodes marked too."""
+    plan = outcome.plan
+    unplaced = {ref: why for ref, why in plan.held.items() if ref not in plan.resized}
+    return [
+        triage.held_back(each, why) if (why := unplaced.get(each.workload.ref)) else each
+        for each in outcome.scan.workloads
+    ]
+
+
+def plan_tables(outcome: Outcome) -> list[Table]:
+    workloads = planned_advice(outcome)
+    return [
+        outcome.comparison(),
+        outcome.obstacles(),
+        outcome.held_back(),
+        unpatched_dangers_table(workloads),
+        by_hand_table([each for each in workloads if each.workload.ref in outcome.plan.by_hand.changes]),
+        outcome.quotas(),
+        outcome.peaks(),
+    ]
 
 
 def title_of(workload: Workload) -> str:
