@@ -15,7 +15,6 @@ from tests.builders import advice_for, cluster_of, used
 from tests.lab import manifests
 from tests.report.overlay import GIB, IDLE, MIB, SIZE, container_range, pods_of, resources_of, web
 
-KEEP = "--cpu-limit", "keep", "--memory-limit", "keep"
 SMALL = {"cpu": "1", "memory": "1Gi"}
 # Its CPU request has to rise by more than 0.5 and less than 1, and its memory request can fall.
 BUSY = 1.5, 0.25
@@ -49,12 +48,14 @@ def accepted_size(objects, cpu, memory):
         pytest.param({"min": {"memory": "1G"}}, "memory", 10**9, id="minimum-in-decimal-units"),
         pytest.param({"maxLimitRequestRatio": {"memory": "4"}}, "memory", 2 * GIB, id="ratio"),
         pytest.param({"type": "Pod", "min": {"cpu": "1500m"}}, "cpu", 1.5, id="minimum-of-the-pod"),
-        pytest.param({"type": "Pod", "maxLimitRequestRatio": {"cpu": "5"}}, "cpu", 0.8, id="ratio-of-the-pod"),
+        pytest.param(
+            {"type": "Pod", "maxLimitRequestRatio": {"cpu": "5"}}, "cpu", 0.8, id="ratio-of-the-pod"
+        ),
     ],
 )
 def test_a_request_is_lifted_into_a_limit_range_under_the_same_limit(overlay, bounds, resource, lifted):
     objects = [web(SIZE, {"cpu": "4", "memory": "8Gi"}), container_range(**bounds)]
-    (row,) = overlay.scan(objects, None, *KEEP)["containers"]
+    (row,) = overlay.scan(objects)["containers"]
     assert row[resource]["advice"] == {"request": lifted, "limit": row[resource]["limit"]}
     assert row[resource]["rules"]["request"] == "LimitRange"
 
@@ -90,7 +91,10 @@ def test_a_limit_that_a_limit_range_wants_is_not_removed(overlay, bounds):
 
 
 def test_a_limit_in_danger_is_neither_kept_as_a_fix_nor_left_to_a_default(overlay):
-    objects = [web({"cpu": "2", "memory": "256Mi"}, {"memory": "1Gi"}), container_range(default={"memory": "8Gi"})]
+    objects = [
+        web({"cpu": "2", "memory": "256Mi"}, {"memory": "1Gi"}),
+        container_range(default={"memory": "8Gi"}),
+    ]
     spiky = 0.2, lambda hour: 0.99 if hour == 5 else 0.3
     (row,) = overlay.scan(objects, {"web": spiky}, "--memory-limit", "none")["containers"]
     assert "its default memory limit of 8Gi in place of none" in row["memory"]["heldBack"]["message"]
@@ -112,7 +116,10 @@ def test_a_raise_above_the_maximum_is_held_back_as_a_danger_while_the_other_reso
 
 
 def test_one_container_that_cannot_change_does_not_hold_back_another(overlay):
-    objects = [web(SMALL, SMALL, manifests.container("idle", SIZE, SIZE | {"cpu": "3"})), container_range(max={"cpu": "3"})]
+    objects = [
+        web(SMALL, SMALL, manifests.container("idle", SIZE, SIZE | {"cpu": "3"})),
+        container_range(max={"cpu": "3"}),
+    ]
     app, idle = overlay.scan(objects, {"web": (3.5, 0.5), "web/idle": IDLE})["containers"]
     assert app["cpu"]["heldBack"]["reason"] == "OutsideLimitRange"
     assert idle["cpu"]["advice"]["request"] < 1
@@ -121,7 +128,7 @@ def test_one_container_that_cannot_change_does_not_hold_back_another(overlay):
 def test_containers_that_are_all_under_a_new_minimum_are_lifted_together(overlay):
     base = web(SMALL, None, manifests.container("idle", SMALL))
     objects = [base, container_range(min={"cpu": "2"}), manifests.quota({"memory": "2Gi"})]
-    document = overlay.scan(objects, {"web": (0.2, 3), "web/idle": (0.2, 3)}, *KEEP)
+    document = overlay.scan(objects, {"web": (0.2, 3), "web/idle": (0.2, 3)})
     assert [each["cpu"]["advice"]["request"] for each in document["containers"]] == [2, 2]
     assert held(document) == [("web", "OverQuota")]
 
@@ -156,13 +163,17 @@ def test_the_operators_check_knows_the_keys_that_a_quota_requires(how):
 
 def test_pod_level_resources_get_no_patch_and_a_limit_no_lower_than_the_request(overlay):
     whole = {"requests": {"cpu": "300m", "memory": "512Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}}
-    base = web({"cpu": "100m", "memory": "128Mi"}, None, manifests.container("helper"), pod={"resources": whole})
-    document = overlay.scan([base], {"web": (0.1, 0.7), "web/helper": (0.1, 0.7)}, *KEEP)
+    base = web(
+        {"cpu": "100m", "memory": "128Mi"}, None, manifests.container("helper"), pod={"resources": whole}
+    )
+    document = overlay.scan([base], {"web": (0.1, 0.7), "web/helper": (0.1, 0.7)})
     assert overlay.built([base]) == [base]
     assert "shop/web (InvalidSize)" in document["warnings"][-1]
     needed = sum(each["memory"]["heldBack"]["request"] for each in document["containers"]) // MIB
     notes = [each["message"] for each in document["containers"][0]["notes"]]
-    assert f"the pod itself requests 512Mi of memory, which is what is reserved: raise it to {needed}Mi" in notes
+    assert (
+        f"the pod itself requests 512Mi of memory, which is what is reserved: raise it to {needed}Mi" in notes
+    )
     assert f"the pod itself is limited to 1Gi of memory: raise that to {needed}Mi or more" in notes
 
 
@@ -174,7 +185,8 @@ def team(hard, **sizes):
 
 
 @pytest.mark.parametrize(
-    ("flags", "expected"), [((), ["b"]), (("-l", "app=a"), []), (("-l", "app=b"), ["b"]), (("-n", "shop"), ["b"])]
+    ("flags", "expected"),
+    [((), ["b"]), (("-l", "app=a"), []), (("-l", "app=b"), ["b"]), (("-n", "shop"), ["b"])],
 )
 def test_two_raises_share_a_quota_in_the_same_way_whatever_the_scope(overlay, flags, expected):
     document = overlay.scan(team("3", a="1", b="1"), {"a": BUSY, "b": BUSY}, *flags)
@@ -213,6 +225,26 @@ def test_the_next_pod_of_an_idle_workload_must_fit_the_quota(overlay, hard, expe
     assert held(overlay.scan(objects, {"web": BUSY})) == expected
 
 
+@pytest.mark.parametrize(
+    ("kind", "cpus", "is_held"),
+    [
+        pytest.param("CronJob", ["2"], True, id="next-run"),
+        pytest.param("CronJob", ["1", "1"], False, id="runs-wait-for-each-other"),
+        pytest.param("CronJob", ["5"], False, id="run-that-never-fits"),
+        pytest.param("DaemonSet", ["2"], True, id="daemonset-manifest"),
+    ],
+)
+def test_a_raise_leaves_quota_for_workloads_that_have_no_pod_yet(overlay, kind, cpus, is_held):
+    others = [web({"cpu": cpu}, name=f"other-{n}", kind=kind) for n, cpu in enumerate(cpus)]
+    objects = [web(SMALL), *others, manifests.quota({"requests.cpu": "3"})]
+    assert held(overlay.scan(objects, {"web": BUSY})) == [("web", "OverQuota")] * is_held
+
+
+def test_a_raised_cronjob_keeps_the_quota_for_its_new_size(overlay):
+    objects = [web(SMALL, name="a", kind="CronJob"), web(SMALL), manifests.quota({"requests.cpu": "3"})]
+    assert held(overlay.scan(objects, {"a": BUSY, "web": BUSY})) == [("web", "OverQuota")]
+
+
 def test_a_quota_for_the_default_priority_class_applies(overlay):
     default = manifests.resource(
         "PriorityClass", "usual", api_version="scheduling.k8s.io/v1", value=1, globalDefault=True
@@ -229,11 +261,14 @@ def test_a_scan_notes_a_quota_with_no_room_for_a_rolling_update(overlay, hard, i
 
 
 def test_a_scan_holds_back_a_pod_that_no_node_could_take(overlay):
-    assert held(overlay.scan([web(SMALL), manifests.node("a", 1)], {"web": BUSY})) == [("web", "NoRoomOnNode")]
+    assert held(overlay.scan([web(SMALL), manifests.node("a", 1)], {"web": BUSY})) == [
+        ("web", "NoRoomOnNode")
+    ]
 
 
 @pytest.mark.parametrize(
-    ("kind", "changed", "reason"), [("LimitRange", [], "OutsideLimitRange"), ("ResourceQuota", ["memory"], "OverQuota")]
+    ("kind", "changed", "reason"),
+    [("LimitRange", [], "OutsideLimitRange"), ("ResourceQuota", ["memory"], "OverQuota")],
 )
 def test_where_limit_ranges_are_unknown_nothing_changes_and_where_quotas_are_only_cuts(kind, changed, reason):
     cluster = replace(cluster_of(web()), unlisted=((kind, "shop"),))

@@ -15,7 +15,6 @@ from tests.lab import manifests
 from tests.report.overlay import GIB, IDLE, SIZE, as_v1, pods_of, resources_of, web
 from tests.report.test_checked_advice import proposing
 
-KEEP = "--cpu-limit", "keep", "--memory-limit", "keep"
 OPERATOR = manifests.resource("Cluster", "pg", "shop", api_version="postgresql.test/v1")
 OWNED = web(kind="StatefulSet", name="pg", owner=OPERATOR, replicas=2)
 JOB = web(kind="Job", name="pg")
@@ -91,7 +90,9 @@ def test_with_an_injected_sidecar_every_report_gives_the_figures_of_the_patch(ov
     assert f"HPA web needs CPU target 50% → {target}%" in table
     assert f"| CPU | 4.0 | {total:.1f} | cores |" in markdown
     assert f"Request {1 - total / 4:.0%} less CPU" in page
-    rows = [(row["cpu_advised_hpa_target"], row["cpu_by_hand_in"]) for row in csv.DictReader(io.StringIO(sheet))]
+    rows = [
+        (row["cpu_advised_hpa_target"], row["cpu_by_hand_in"]) for row in csv.DictReader(io.StringIO(sheet))
+    ]
     assert rows == [(str(target), ""), (str(target), "the injector of proxy")]
     assert max(map(cell_len, table.splitlines())) <= 80
     assert overlay.run(MESH, MESH_USAGE, "--fail-above", "50%").code == 0
@@ -113,7 +114,10 @@ def test_a_limit_that_admission_sets_cannot_be_removed_by_a_patch(overlay):
 def test_under_keda_the_request_comes_only_with_the_triggers_new_value(overlay):
     trigger = {"type": "cpu", "metricType": "Utilization", "metadata": {"value": "70"}}
     spec = {"scaleTargetRef": {"name": "web"}, "triggers": [trigger]}
-    objects = [WEB, manifests.resource("ScaledObject", "queue", "shop", api_version="keda.sh/v1alpha1", spec=spec)]
+    objects = [
+        WEB,
+        manifests.resource("ScaledObject", "queue", "shop", api_version="keda.sh/v1alpha1", spec=spec),
+    ]
     document = overlay.scan(objects)
     (row,), (patched,) = document["containers"], overlay.built([WEB])
     target = round(70 * 2 / row["cpu"]["advice"]["request"])
@@ -155,7 +159,7 @@ def test_top_never_hides_why_a_danger_has_no_patch(overlay):
 
 
 def test_the_table_has_no_column_for_limits_that_all_stay(overlay):
-    assert "MEMORY LIMIT" not in overlay.run([web(SIZE, {"memory": "8Gi"})], None, *KEEP).out
+    assert "MEMORY LIMIT" not in overlay.run([web(SIZE, {"memory": "8Gi"})]).out
     assert "MEMORY LIMIT" in overlay.run([web(SIZE, {"memory": "8Gi"})], None, "--memory-limit", "none").out
 
 

@@ -9,8 +9,9 @@ from tests.lab import manifests
 from tests.lab.binaries import is_since
 from tests.report.overlay import SIZE, as_v1, container_range, resources_of, web
 
-KINDS = pytest.mark.parametrize("kind", [{}, {"kind": "Shop", "api_version": "patches.test/v1"}], ids=["merge", "json"])
-KEEP = "--cpu-limit", "keep", "--memory-limit", "keep"
+KINDS = pytest.mark.parametrize(
+    "kind", [{}, {"kind": "Shop", "api_version": "patches.test/v1"}], ids=["merge", "json"]
+)
 LIMITS = {"cpu": "3", "memory": "8Gi"}
 HERE = Path(__file__).parent
 WEB = web(SIZE, LIMITS)
@@ -27,7 +28,7 @@ def test_rewriting_a_merged_patch_keeps_its_other_figures(overlay, kind, request
     base = [web(requests, requests and LIMITS, **kind)]
     overlay.scan(base, None, "--cpu-limit", "none", "--memory-limit", "headroom")
     merged = overlay.built(base)
-    document = overlay.scan(merged, {"web": (1, 0.25)}, *KEEP)
+    document = overlay.scan(merged, {"web": (1, 0.25)})
     before, after = resources_of(merged[0]), resources_of(overlay.built(base)[0])
     assert after["requests"]["cpu"] != before["requests"]["cpu"]
     assert after["requests"]["memory"] == before["requests"]["memory"]
@@ -36,16 +37,16 @@ def test_rewriting_a_merged_patch_keeps_its_other_figures(overlay, kind, request
 
 
 def test_a_json_patch_still_adds_the_requests_that_the_base_lacks(overlay):
-    base = [web(None, LIMITS, kind="Shop", api_version="patches.test/v1")]
-    overlay.scan(base, None, *KEEP)
-    overlay.scan(overlay.built(base), {"web": (1, 0.25)}, *KEEP)
+    base = [web(None, {"memory": "8Gi"}, kind="Shop", api_version="patches.test/v1")]
+    overlay.scan(base)
+    overlay.scan(overlay.built(base), {"web": (1, 0.25)})
     assert resources_of(overlay.built(base)[0])["requests"].keys() == {"cpu", "memory"}
 
 
 def test_a_merged_hpa_target_stays_when_only_memory_changes(overlay):
-    overlay.scan(SCALED, None, *KEEP)
+    overlay.scan(SCALED)
     merged = overlay.built(SCALED)
-    overlay.scan(merged, {"web": (0.2, 1)}, *KEEP)
+    overlay.scan(merged, {"web": (0.2, 1)})
     patched, autoscaler = overlay.built(SCALED)
     assert resources_of(patched) != resources_of(merged[0])
     assert target_of(autoscaler) == target_of(merged[1]) > 50
@@ -60,8 +61,8 @@ def test_an_hpa_with_no_metrics_in_git_is_still_given_them_whole(overlay):
 
 
 def test_an_unmerged_request_goes_with_its_hpa_target_when_it_is_no_longer_advised(overlay):
-    overlay.scan(SCALED, None, *KEEP)
-    document = overlay.scan([*SCALED, container_range(min={"cpu": "2"})], None, *KEEP)
+    overlay.scan(SCALED)
+    document = overlay.scan([*SCALED, container_range(min={"cpu": "2"})])
     patched, autoscaler = overlay.built(SCALED)
     assert (resources_of(patched)["requests"]["cpu"], target_of(autoscaler)) == ("2", 50)
     assert "shop_deployment_web.yaml no longer sets app requests.cpu to" in document["warnings"][0]
@@ -89,14 +90,16 @@ KEDA_HPA = SCALED[1] | {
 @pytest.mark.parametrize(
     ("objects", "why"),
     [
-        pytest.param([*SCALED, container_range(min={"cpu": "1"})], "under the minimum of 1", id="limit-range"),
+        pytest.param(
+            [*SCALED, container_range(min={"cpu": "1"})], "under the minimum of 1", id="limit-range"
+        ),
         pytest.param([web(SIZE, LIMITS, owner=manifests.resource("Shop", "x"))], "an operator", id="owned"),
         pytest.param([WEB, KEDA_HPA], "no patch can change the target", id="keda"),
         pytest.param([web({"cpu": "10m"}, {"cpu": "10m"})], "more CPU than its limit", id="lower-limit"),
     ],
 )
 def test_an_unmerged_patch_that_would_now_fail_is_removed(overlay, plimsoll, objects, why):
-    overlay.scan(SCALED, None, *KEEP)
+    overlay.scan(SCALED)
     warnings = scan_without_history(overlay, plimsoll, objects)
     assert "shop_deployment_web.yaml is removed" in warnings
     assert why in warnings
@@ -106,7 +109,9 @@ def test_an_unmerged_patch_that_would_now_fail_is_removed(overlay, plimsoll, obj
 def test_a_merged_patch_that_would_now_be_refused_stays_with_a_warning(overlay, plimsoll):
     overlay.scan([WEB])
     before = overlay.files()
-    warnings = scan_without_history(overlay, plimsoll, [*overlay.built([WEB]), container_range(min={"cpu": "1"})])
+    warnings = scan_without_history(
+        overlay, plimsoll, [*overlay.built([WEB]), container_range(min={"cpu": "1"})]
+    )
     assert "is in force and stays, but new pods would be refused" in warnings
     assert overlay.files() == before
 
@@ -135,7 +140,10 @@ def test_explain_leaves_the_patches_of_other_workloads_alone(overlay):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("# Written by plimsoll, format 2.\nspec: 3\n", "is damaged"), ("# Written by plimsoll, format 3.\n", "is not a patch")],
+    [
+        ("# Written by plimsoll, format 2.\nspec: 3\n", "is damaged"),
+        ("# Written by plimsoll, format 3.\n", "is not a patch"),
+    ],
 )
 def test_a_patch_that_cannot_be_read_is_never_replaced(overlay, text, message):
     overlay.scan([WEB])
@@ -146,7 +154,7 @@ def test_a_patch_that_cannot_be_read_is_never_replaced(overlay, text, message):
 
 @pytest.mark.skipif(not is_since("1.31"), reason="this kubectl takes one object in a patch")
 class TestFormat1:
-    """The sample cuts `web` to 756m and 1173Mi, lowers its memory limit to 1280Mi, and sets a target of 132%."""
+    """The sample cuts `web` to 756m and 1173Mi under a limit of 1280Mi, with a target of 132%."""
 
     USAGE = "patched/web/app"
 
@@ -167,7 +175,7 @@ class TestFormat1:
     @pytest.mark.parametrize("scanned", [2, 1], ids=["with-its-hpa", "without"])
     def test_once_merged_it_keeps_its_limit_and_target(self, overlay, scanned):
         merged = overlay.built(self.base())
-        overlay.scan(merged[:scanned], {self.USAGE: ("", 0.25)}, *KEEP)
+        overlay.scan(merged[:scanned], {self.USAGE: ("", 0.25)})
         patched, autoscaler = overlay.built(self.base())
         assert resources_of(patched)["requests"]["memory"] != "1173Mi"
         assert resources_of(patched)["requests"]["cpu"] == "756m"
@@ -175,21 +183,23 @@ class TestFormat1:
         assert target_of(autoscaler) == 132
 
     def test_a_scan_of_the_base_keeps_its_lowered_limit_and_says_so(self, overlay):
-        document = overlay.scan(self.base("3"), {self.USAGE: (0.2, 0.25)}, *KEEP)
+        document = overlay.scan(self.base("3"), {self.USAGE: (0.2, 0.25)})
         assert resources_of(overlay.built(self.base("3"))[0])["limits"] == {"cpu": "3", "memory": "1280Mi"}
         dropped, kept = document["warnings"]
         assert "no longer sets app limits.cpu to 2" in dropped
         assert "still sets app limits.memory to 1280Mi" in kept
 
     def test_an_unmerged_limit_that_the_peak_nears_is_dropped(self, overlay):
-        spiky = 0.2, lambda hour: 1.2 if hour == 5 else 0.25
-        document = overlay.scan(self.base("3"), {self.USAGE: spiky}, *KEEP)
+        spiky = 0.2, lambda hour: 1.13 if hour == 5 else 0.25
+        document = overlay.scan(self.base("3"), {self.USAGE: spiky})
         assert resources_of(overlay.built(self.base("3"))[0])["limits"]["memory"] == "4Gi"
-        assert "app has peaked at 1229Mi" in document["warnings"][0]
+        assert "app has peaked at 1158Mi" in document["warnings"][0]
 
     def test_an_unmerged_limit_is_dropped_after_an_oom_kill(self, overlay, plimsoll):
         workload, _ = self.base("3")
-        spec = workload["spec"]["template"]["spec"] | {"containers": [manifests.container("app", SIZE | {"memory": "1Gi"}, {"memory": "1Gi"})]}
+        spec = workload["spec"]["template"]["spec"] | {
+            "containers": [manifests.container("app", SIZE | {"memory": "1Gi"}, {"memory": "1Gi"})]
+        }
         pod = manifests.pod("web-0", spec, "patched", owner=workload, oom_killed="app")
         assert "has been OOM-killed" in scan_without_history(overlay, plimsoll, [workload, pod])
 
@@ -201,7 +211,7 @@ def test_json_patches_of_format_1_are_carried_over(overlay):
     metrics = {"type": "External", "external": queue}, manifests.utilisation("cpu", 50)
     base = [workload, manifests.autoscaler(workload, *metrics)]
     merged = overlay.built(base)
-    overlay.scan(merged, {"web": ("", 0.1)}, *KEEP)
+    overlay.scan(merged, {"web": ("", 0.1)})
     patched, autoscaler = overlay.built(base)
     assert resources_of(patched)["requests"]["memory"] != resources_of(merged[0])["requests"]["memory"]
     assert resources_of(patched)["limits"] == resources_of(merged[0])["limits"] != LIMITS

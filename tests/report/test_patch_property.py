@@ -152,7 +152,7 @@ def shops(api):
 
 @pytest.mark.usefixtures("shops")
 @pytest.mark.parametrize("seed", range(ROUNDS))
-def test_the_api_server_refuses_no_patched_workload_or_pod(api, overlay, seed, record_property):
+def test_the_api_server_refuses_no_patched_workload_or_pod(api, overlay, seed):
     chance = random.Random(seed)
     teams = [Team(api, chance, f"team-{seed}-{n}") for n in range(NAMESPACES)]
     for team in teams:
@@ -169,21 +169,30 @@ def test_the_api_server_refuses_no_patched_workload_or_pod(api, overlay, seed, r
         for quota in team.quotas:
             enforce(api, quota)
     # Git may hold an HPA as autoscaling/v1, though the cluster serves v2.
-    base = [as_v1(each) if len(each["spec"].get("metrics", ())) == 1 and chance.random() < 0.5 else each for each in base]
-    for before, after in zip(base, overlay.built(base), strict=True):
+    base = [
+        as_v1(each) if len(each["spec"].get("metrics", ())) == 1 and chance.random() < 0.5 else each
+        for each in base
+    ]
+    # Runs of CronJobs come last, and one at a time.
+    pairs = sorted(zip(base, overlay.built(base), strict=True), key=lambda pair: pair[0]["kind"] == "CronJob")
+    for before, after in pairs:
         assert refusal(api, after) is None
         if after["kind"] == "HorizontalPodAutoscaler":
             continue
         is_patched = template_of(after) != template_of(before)
-        # Any subset of the patches may be merged. The pods that are not must still fit the quota.
-        merged = after if is_patched and chance.random() < 0.8 else before
         counts["patches"] += is_patched
+        # Any subset of the patches may be merged, and the pods of the others must still fit the quota.
+        is_merged = is_patched and chance.random() < 0.8
         for replica in range(after["spec"].get("replicas", 1)):
-            pod = api.create(pod_of(merged, replica))
+            pod = pod_of(after if is_merged else before, replica)
+            status, text = dry_run(api, pod)
+            assert status == 201, text
+            if after["kind"] != "CronJob":
+                api.create(pod)
             counts["pods"] += 1
-            if is_patched and merged is after:
-                assert_has_the_reported_sizes(pod, document)
-    record_property("counts", dict(counts))
+            if is_merged:
+                assert_has_the_reported_sizes(json.loads(text), document)
+    print(dict(counts))
     assert counts["patches"] >= counts["workloads"] // 2 >= 12
 
 

@@ -15,7 +15,9 @@ QUEUE = {"metric": {"name": "queue"}, "target": {"type": "AverageValue", "averag
 
 
 def workload(kind, name, **fields):
-    spec = manifests.pod_spec(manifests.container("app", SIZE, SIZE, env=[{"name": "KEPT", "value": "1"}]))
+    spec = manifests.pod_spec(
+        manifests.container("app", SIZE, SIZE | {"cpu": "3"}, env=[{"name": "KEPT", "value": "1"}])
+    )
     return manifests.controller(kind, name, spec, "patched", **fields)
 
 
@@ -106,13 +108,14 @@ def test_scan_and_plan_write_the_same_patches_when_nothing_is_held_back(plimsoll
     assert contents(tmp_path / "scan") == contents(tmp_path / "plan") != {}
 
 
-KINDS = pytest.mark.parametrize("kind", [{}, {"kind": "Shop", "api_version": "patches.test/v1"}], ids=["merge", "json"])
-KEEP = "--cpu-limit", "keep", "--memory-limit", "keep"
+KINDS = pytest.mark.parametrize(
+    "kind", [{}, {"kind": "Shop", "api_version": "patches.test/v1"}], ids=["merge", "json"]
+)
 
 
 @KINDS
 def test_a_later_raise_of_an_unchanged_limit_stands(overlay, kind):
-    overlay.scan([web(SIZE, {"cpu": "3", "memory": "5Gi"}, **kind)], None, *KEEP)
+    overlay.scan([web(SIZE, {"cpu": "3", "memory": "5Gi"}, **kind)])
     (patched,) = overlay.built([web(SIZE, {"cpu": "6", "memory": "9Gi"}, **kind)])
     assert resources_of(patched)["limits"] == {"cpu": "6", "memory": "9Gi"}
     assert resources_of(patched)["requests"]["cpu"] != SIZE["cpu"]
@@ -123,20 +126,20 @@ def test_a_later_raise_of_an_unchanged_limit_stands(overlay, kind):
 def test_a_container_with_no_requests_gets_them(overlay, kind, blank):
     base = web(**kind)
     template_of(base)["spec"]["containers"][0]["resources"] = blank
-    overlay.scan([base], None, *KEEP)
+    overlay.scan([base])
     assert resources_of(overlay.built([base])[0])["requests"].keys() == {"cpu", "memory"}
 
 
 @KINDS
 def test_a_limit_is_removed_even_if_the_base_has_lost_it_since(overlay, kind):
-    overlay.scan([web(SIZE, {"cpu": "3", "memory": "5Gi"}, **kind)], None, *KEEP, "--cpu-limit", "none")
+    overlay.scan([web(SIZE, {"cpu": "3", "memory": "5Gi"}, **kind)], None, "--cpu-limit", "none")
     for limits in {"cpu": "3", "memory": "5Gi"}, {"memory": "5Gi"}:
         assert resources_of(overlay.built([web(SIZE, limits, **kind)])[0])["limits"] == {"memory": "5Gi"}
 
 
 def test_a_limit_of_zero_goes_when_a_request_is_set(overlay):
     base = web({"cpu": 0, "memory": "4Gi"}, {"cpu": 0})
-    overlay.scan([base], None, *KEEP)
+    overlay.scan([base])
     assert "cpu" not in resources_of(overlay.built([base])[0])["limits"]
 
 

@@ -60,15 +60,15 @@ def test_top_never_hides_a_danger(plimsoll):
     table = plimsoll("scan", "--demo", "--top", "1").out
     places = [
         table.index(text)
-        for text in ("shop/cart", "shop/search", "data/postgres", "4 more workloads", "Total CPU")
+        for text in ("shop/cart", "shop/search", "shop/checkout", "3 more workloads", "Total CPU")
     ]
     assert places == sorted(places)
-    assert "shop/checkout" not in table
+    assert "shop/web" not in table
 
 
 @pytest.mark.parametrize(
     ("order", "first"),
-    [("priority", "cart"), ("name", "export"), ("cpu", "checkout"), ("memory", "postgres")],
+    [("priority", "cart"), ("name", "export"), ("cpu", "checkout"), ("memory", "web")],
 )
 def test_sort_by(scan, order, first):
     assert scan("--demo", "--sort-by", order)["containers"][0]["workload"] == first

@@ -30,7 +30,6 @@ from plimsoll.sizing.risk import Horizon, Profile, Sizing, Strategy
 if TYPE_CHECKING:
     from plimsoll.collect.observation import Observation
     from plimsoll.model.objects import Cluster
-    from plimsoll.model.usage import History
     from plimsoll.model.workloads import Workload
     from plimsoll.plan.resizing import Resizing
     from plimsoll.report.scan.result import Scan
@@ -45,7 +44,7 @@ class Advising:
     patches: Path | None
     most_saving: float | None
     # What `scan` last advised, and from which objects. `write_patches` reviews their earlier patches.
-    _scanned: tuple[Sequence["WorkloadAdvice"], "Cluster | None"] = field(default=((), None), init=False)
+    _scanned: tuple[Sequence["WorkloadAdvice"], "Cluster"] = field(init=False)
 
     def observe_without_selector(self) -> "Observation":
         """Read the namespaces in scope whole, since the workloads that -l leaves out share their quotas."""
@@ -56,31 +55,21 @@ class Advising:
     def scan(self, whole: "Observation") -> "Scan":
         """Return checked advice for the workloads of `whole` that -n and -l choose."""
         from plimsoll.collect.observe import narrowed
+        from plimsoll.model.objects import Cluster
         from plimsoll.plan.triage import triage, workloads_to_advise
-
-        source = self.observe.source
-        chosen = {
-            each.ref
-            for each in whole.workloads
-            if source.namespace in (None, each.ref.namespace) and source.selector.matches(each.labels)
-        }
-        workloads = workloads_to_advise(chosen, whole.workloads, whole.cluster)
-        scan = self._advise(narrowed(whole, source), workloads, whole.history)
-        advice = triage(scan.workloads, whole.cluster) if whole.cluster else scan.workloads
-        advice = [each for each in advice if each.workload.ref in chosen]
-        self._scanned = advice, whole.cluster
-        return replace(scan, workloads=advice)
-
-    def _advise(self, seen: "Observation", workloads: Sequence["Workload"], history: "History") -> "Scan":
         from plimsoll.report.scan.result import Scan
         from plimsoll.sizing.advise import advise
 
+        seen, cluster, sizing = narrowed(whole, self.observe.source), whole.cluster or Cluster(), self.sizing
         if self.most_saving is not None and not (seen.workloads and seen.history.containers):
             raise PlimsollError(
                 "; ".join(["--fail-above has no workload with history to judge", *seen.warnings])
             )
-        sizing, nodes = self.sizing, seen.cluster.nodes if seen.cluster else ()
-        advice = advise(workloads, history, nodes, self.policies, sizing)
+        chosen = {each.ref for each in seen.workloads}
+        workloads = workloads_to_advise(chosen, whole.workloads, cluster)
+        advice = advise(workloads, whole.history, cluster.nodes, self.policies, sizing)
+        advice = [each for each in triage(advice, cluster) if each.workload.ref in chosen]
+        self._scanned = advice, cluster
         warnings = seen.warnings
         if sizing.strategy is not Strategy.PLIMSOLL and sizing != Sizing(sizing.strategy):
             warnings += (
@@ -93,7 +82,6 @@ class Advising:
         if self.patches is None:
             return []
         from plimsoll.collect.without_namespace import objects_without_namespace
-        from plimsoll.model.objects import Cluster
         from plimsoll.plan.resizing import patch_of
         from plimsoll.report.patches import write_patches
 
@@ -105,7 +93,7 @@ class Advising:
             self.patches,
             resizings,
             reviewed,
-            cluster or Cluster(),
+            cluster,
             objects_without_namespace(self.observe.source),
         )
         written = sum(bool(each.holder) for each in resizings)

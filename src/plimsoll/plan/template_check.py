@@ -35,8 +35,13 @@ class TemplateCheck:
             _key(each): quota_use(each, self.ground.ledger, status_may_lag=True) for each in cluster.quotas
         }
         self._booked: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-        if any(each.hard.keys() - each.status.used.keys() for each in cluster.quotas):
-            self._count_templates_without_pods()
+        # The largest next run of an idle workload. Runs that do not fit at once wait for each other.
+        self._next_run: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+        workloads = find_workloads(cluster) if cluster.quotas else []
+        for workload in workloads:
+            self._count_replicas_without_pods(workload)
+        for workload in workloads:
+            self._keep_room_for_next_run(workload)
 
     def finding(self, advice: WorkloadAdvice, sizes: Sizes, booked: Sizes) -> Finding | None:
         """Return the first thing in the way of `sizes`. The workload's quota is booked up to `booked`."""
@@ -71,7 +76,11 @@ class TemplateCheck:
     def book(self, workload: Workload, sizes: Sizes, booked: Sizes) -> None:
         """Take from each quota what the workload grows by between `booked` and `sizes`."""
         for quota in self.ground.quotas_in(workload.ref.namespace):
-            self._booked[_key(quota)] += self._growth(quota, workload, sizes, booked)
+            growth = self._growth(quota, workload, sizes, booked)
+            if self._running(workload):
+                self._booked[_key(quota)] += growth
+            else:
+                self._next_run[_key(quota)] |= growth
 
     def has_room_to_surge(self, workload: Workload, sizes: Sizes) -> bool:
         """Return whether the quotas admit the extra pod of a rolling update, at its start and at its end."""
@@ -116,21 +125,27 @@ class TemplateCheck:
     def _over_quota(self, workload: Workload, sizes: Sizes, booked: Sizes) -> Finding | None:
         for quota in self.ground.quotas_in(workload.ref.namespace):
             growth = self._growth(quota, workload, sizes, booked)
-            used, others = self._used[_key(quota)], self._booked[_key(quota)]
-            room = resource_quota.room(quota, used + others, growth)
+            others = self._booked[_key(quota)].copy()
+            if self._running(workload):
+                others += self._next_run[_key(quota)]
+            room = resource_quota.room(quota, self._used[_key(quota)] + others, growth)
             if room and not room.times:
-                after = " after the other raises" * any(others[key] for key in growth)
+                after = " after other raises and CronJobs' runs" * any(others[key] for key in growth)
                 return Finding(Reason.QUOTA, f"{room.left}{after}, and its pods together add {room.wanted}")
         return None
 
     def _growth(self, quota: ResourceQuota, workload: Workload, sizes: Sizes, booked: Sizes) -> Counter[str]:
-        # A workload that is idle now has no pod in the quota's use, and its next run must still fit.
-        holder = holder_of(workload)
-        pods = max(workload.replicas, Component.of(holder).replicas if holder else 0, 1)
-        old, new = self._charge(workload, booked), self._charge(workload, sizes)
-        growth = resource_quota.total(quota, [(new, pods)]) - resource_quota.total(quota, [(old, pods)])
-        idle = resource_quota.total(quota, [(old, pods - workload.replicas)])
-        return Counter({key: amount + idle[key] for key, amount in growth.items()})
+        """Return what the quota needs room for. An idle workload needs it for the whole of its next run."""
+        running = self._running(workload)
+        pods = running or _pods_of_a_run(workload)
+        old, new = (resource_quota.total(quota, [(self._charge(workload, s), pods)]) for s in (booked, sizes))
+        return new - old if running else Counter({key: new[key] for key in new - old})
+
+    def _running(self, workload: Workload) -> int:
+        """Return how many of its pods run. A DaemonSet's manifest does not say, so each node counts."""
+        if workload.ref.kind == "DaemonSet" and not (workload.replicas or workload.pods):
+            return max(len(self._cluster.nodes), 1)
+        return workload.replicas
 
     def _unlisted(self, workload: Workload, sizes: Sizes) -> Finding | None:
         namespace = workload.ref.namespace
@@ -147,12 +162,25 @@ class TemplateCheck:
             return None
         return Finding(Reason.QUOTA, f"the quotas of {namespace} were not read, and may refuse all but a cut")
 
-    def _count_templates_without_pods(self) -> None:
+    def _count_replicas_without_pods(self, workload: Workload) -> None:
         """In manifests a quota has no status and a workload no pods, so its replicas stand for them."""
-        for workload in find_workloads(self._cluster):
-            for quota in () if workload.pods else self.ground.quotas_in(workload.ref.namespace):
-                use = resource_quota.total(quota, [(self._charge(workload, {}), workload.replicas)])
-                self._used[_key(quota)].update({k: n for k, n in use.items() if k not in quota.status.used})
+        for quota in () if workload.pods else self.ground.quotas_in(workload.ref.namespace):
+            use = resource_quota.total(quota, [(self._charge(workload, {}), self._running(workload))])
+            self._used[_key(quota)].update({k: n for k, n in use.items() if k not in quota.status.used})
+
+    def _keep_room_for_next_run(self, workload: Workload) -> None:
+        is_waiting = workload.ref.kind == "CronJob" and not workload.replicas
+        for quota in self.ground.quotas_in(workload.ref.namespace) if is_waiting else ():
+            run = resource_quota.total(quota, [(self._charge(workload, {}), _pods_of_a_run(workload))])
+            room = resource_quota.room(quota, self._used[_key(quota)], run)
+            # A run that does not fit today would hold back every raise, and still not fit.
+            if room and room.times:
+                self._next_run[_key(quota)] |= run
+
+
+def _pods_of_a_run(workload: Workload) -> int:
+    holder = holder_of(workload)
+    return max(Component.of(holder).replicas if holder else 0, 1)
 
 
 def _key(quota: ResourceQuota) -> tuple[str, str]:

@@ -48,14 +48,12 @@ _NO_ROOM_TO_SURGE = Note(
 
 
 def workloads_to_advise(
-    chosen: Collection[Ref], workloads: Sequence[Workload], cluster: Cluster | None
+    chosen: Collection[Ref], workloads: Sequence[Workload], cluster: Cluster
 ) -> list[Workload]:
     """Return the chosen workloads and those that share a quota with them, with their LimitRanges' defaults.
 
     With all who share a quota advised, a workload's part of it is the same whichever of them are chosen.
     """
-    if cluster is None:
-        return [each for each in workloads if each.ref in chosen]
     shared = {each.metadata.namespace for each in cluster.quotas} & {ref.namespace for ref in chosen}
     ranges = defaultdict(list)
     for limit_range in cluster.limit_ranges:

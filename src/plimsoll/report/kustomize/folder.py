@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from plimsoll.disk import check_replaceable, read_bytes, replacing
 from plimsoll.documents import load_yaml
 from plimsoll.errors import PlimsollError
@@ -76,7 +78,10 @@ class Folder:
             (self.path / name).unlink()
 
     def _documents(self, name: str) -> list[Any]:
-        return list(load_yaml(read_bytes(self.path / name), self.path / name))
+        data = read_bytes(self.path / name)
+        # This refuses bad YAML in words, but leaves out the nulls with which a patch removes a limit.
+        load_yaml(data, self.path / name)
+        return [each for each in yaml.load_all(data, yaml.CSafeLoader) if each is not None]
 
     def _check_is_ours(self, name: str) -> None:
         headers = tuple(each.encode() for each in HEADERS.values())
