@@ -288,11 +288,24 @@ def test_a_raise_is_held_back_if_it_is_why_the_peak_does_not_fit(plan, most, hel
     ],
 )
 def test_an_unknown_peak_frees_no_node_that_it_could_use(plan, objects, usage, why):
+    objects = [allowing(None, each) for each in objects]
     made = plan([*POOLS, *ANCHOR, *objects], usage)
     assert kept(made) == dict.fromkeys("abc", "RoomForPeak")
     assert why in made["byNode"][0]["message"]
     assert (peak_of(made)["pods"], peak_of(made)["basis"]) == (None, "Unknown")
     assert any("not known for shop/web" in each for each in made["warnings"])
+
+
+def allowing(replicas, item):
+    is_hpa = item["kind"] == "HorizontalPodAutoscaler"
+    return item | {"spec": item["spec"] | {"maxReplicas": replicas}} if is_hpa else item
+
+
+def test_where_history_does_not_show_the_peak_room_is_kept_for_max_replicas(plan):
+    objects = [allowing(2, each) for each in with_hpa(app("web", "a", "5", **IN_POOL))]
+    made = plan([*POOLS, *ANCHOR, *objects], {"anchor": (0.1, 0.5)})
+    assert (peak_of(made)["pods"], peak_of(made)["basis"]) == (2, "MaxReplicas")
+    assert len(kept(made)) == 2
 
 
 def test_an_autoscaled_workload_that_never_left_zero_keeps_no_node(plan):

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from plimsoll.model.objects import Container, PodSpec
+from plimsoll.model.owners import Ref
 from plimsoll.model.units import DAY, GIB, HOUR, MIB, Resource
 from plimsoll.model.usage import ContainerHistory, ContainerId, History, OomKill, Series
-from plimsoll.model.workloads import find_workloads
+from plimsoll.model.workloads import Workload, find_workloads
 from plimsoll.sizing.advise import advise
 from plimsoll.sizing.policy import DEFAULT_POLICIES, LimitPolicy, ResourcePolicy
 from plimsoll.sizing.risk import Horizon, Sizing
@@ -152,6 +154,12 @@ def test_a_leak_that_was_fixed_still_stops_a_limit_from_falling():
         pytest.param(leak(11), [OLD], "NearLimit", id="rolled-back-since"),
         pytest.param(leak(11, [OomKill(NOW - DAY, NEW, 4 * GIB)]), [], "OOMKilled", id="killed-since"),
         pytest.param(
+            leak(11, [OomKill(NOW + 60, "web-9f8d7c6b54-ccccc", 4 * GIB)]),
+            [],
+            "OOMKilled",
+            id="a-newer-one-killed",
+        ),
+        pytest.param(
             history_of(MEMORY, {OLD: np.where(AGE > 11, 4000, 100) * MIB, NEW: 300 * MIB}),
             [],
             "NearLimit",
@@ -161,6 +169,16 @@ def test_a_leak_that_was_fixed_still_stops_a_limit_from_falling():
 )
 def test_a_peak_stays_a_danger_unless_its_revision_is_past(history, pods, reason):
     assert of(advised(history, ONE_GI, FOUR_GI, pods=pods), MEMORY).reason == reason
+
+
+def test_a_limit_is_not_lowered_to_one_that_killed_an_earlier_revision():
+    history = history_of(
+        MEMORY,
+        {OLD: np.where(AGE > 11, 300 * MIB, np.nan), NEW: np.where(AGE > 11, np.nan, 300 * MIB)},
+        [OomKill(NOW - 12 * DAY, OLD, 2 * GIB)],
+    )
+    advice = advised(history, ONE_GI, FOUR_GI, memory=ResourcePolicy(LimitPolicy.HEADROOM))
+    assert shown(advice, MEMORY)[1] == "2560Mi"
 
 
 def test_cpu_that_only_an_earlier_revision_used_raises_nothing():
@@ -234,10 +252,34 @@ def test_a_sidecar_without_whole_cores_keeps_the_class_of_its_pod():
     ],
 )
 def test_a_request_where_hpas_cannot_be_listed(kind, cores, reason, request_):
-    cluster = cluster_of(controller(kind, "web", pod_spec(container("app", ONE_GI | {"cpu": 1}, ONE_GI))))
-    (workload,) = find_workloads(replace(cluster, unlisted=(("HorizontalPodAutoscaler", ""),)))
-    past = used(cpu=cores, memory=100 * MIB, kills=[OomKill(NOW, "pod", GIB)])
-    history = History(NOW - 8 * DAY, NOW, {ContainerId(workload.ref, "app"): past}, "a test")
-    (advice,) = advise([workload], history, (), DEFAULT_POLICIES, Sizing())
+    advice = without_hpas(kind, container("app", {"cpu": 1}), used(cpu=cores))
     assert (of(advice, CPU).reason, of(advice, CPU).outcome.request) == (reason, request_)
-    assert shown(advice, MEMORY) == ("1Gi", "1280Mi")
+
+
+def without_hpas(kind, app, past):
+    cluster = cluster_of(controller(kind, "web", pod_spec(app)))
+    (workload,) = find_workloads(replace(cluster, unlisted=(("HorizontalPodAutoscaler", ""),)))
+    history = History(NOW - 8 * DAY, NOW, {ContainerId(workload.ref, "app"): past}, "a test")
+    return advise([workload], history, (), DEFAULT_POLICIES, Sizing())[0]
+
+
+@pytest.mark.parametrize(
+    ("app", "expected"),
+    [
+        pytest.param(container("app", ONE_GI, FOUR_GI), ("1Gi", "5Gi"), id="rises"),
+        pytest.param(container("app", WHOLE, WHOLE), ("4Gi", "4Gi"), id="unless-its-request-would-have-to"),
+    ],
+)
+def test_a_limit_that_killed_where_hpas_cannot_be_listed(app, expected):
+    advice = without_hpas("Deployment", app, used(memory=3 * GIB, kills=[OomKill(NOW, "pod", 4 * GIB)]))
+    assert of(advice, MEMORY).reason == "OOMKilled"
+    assert shown(advice, MEMORY) == expected
+
+
+def test_thin_history_gives_no_figure_where_a_usage_file_lacks_todays_request():
+    ref = Ref("", "", "web")
+    history = History(NOW - DAY, NOW, {ContainerId(ref, "app"): used(cpu=0.2, times=recent(1))}, "a test")
+    (advice,) = advise(
+        [Workload(ref, 1, PodSpec((Container("app"),)))], history, (), DEFAULT_POLICIES, Sizing()
+    )
+    assert of(advice, CPU).proposal is None

@@ -116,6 +116,29 @@ def test_a_cpu_limit_that_follows_its_request_with_one_peak_of_900m(size, expect
     assert summary(sized(CPU, *size, used(cpu=[0.9] + [0.2] * 2303), "ratio"))[1] == expected
 
 
+def test_a_cpu_limit_under_the_headroom_policy_rises_to_its_floor():
+    history = used(cpu=[0.9] + [0.2] * 2303)
+    assert summary(sized(CPU, "219m", "1", history, "headroom"))[1] == ("219m", "1125m")
+
+
+def test_a_limit_is_not_lowered_below_the_minimum():
+    assert summary(sized(CPU, "2m", "1", used(cpu=0.001), "headroom"))[1] == ("2m", "10m")
+
+
+def test_a_request_is_not_lowered_by_a_tenth_or_less_to_reach_a_floor():
+    history = used(cpu=[0.9] + [0.2] * 2303)
+    assert summary(sized(CPU, "300m", "1200m", history, "ratio"))[1] == ("300m", "1200m")
+
+
+def test_a_partial_history_lowers_nothing():
+    assert summary(sized(CPU, "1", None, used(cpu=0.2), complete=False)) == ("PartialHistory", None)
+
+
+def test_an_idle_job_with_no_run_in_the_recommenders_window_gets_the_minimum():
+    history = used(cpu=0.001, times=runs(10 * DAY, 4) - 15 * DAY)
+    assert summary(sized(CPU, "1", None, history, kind="CronJob"))[1] == ("10m", None)
+
+
 def test_a_kill_raises_a_request_whose_limit_follows_it_only_by_as_much_as_the_limit_needs():
     history = used(memory=200 * MIB, kills=killed(GIB))
     assert summary(sized(MEMORY, "256Mi", "1Gi", history, "ratio")) == ("OOMKilled", ("320Mi", "1280Mi"))
@@ -182,6 +205,13 @@ def office_hours(days):
     return times[((NOW - times) // DAY % 7 < 5) & (times % DAY >= 7 * HOUR) & (times % DAY < 19 * HOUR)]
 
 
+def mostly_irregular():
+    """Four hours on each of eight days, and twelve more on half of them."""
+    times = recent(8)[:-1]
+    hour = times % DAY // HOUR
+    return times[(hour < 4) | ((hour < 16) & (times // DAY % 2 == 0))]
+
+
 def half_lost():
     hours = recent(10, HOUR)
     return hours[np.random.default_rng(1).random(len(hours)) < 0.5]
@@ -208,6 +238,10 @@ def runs(every, count, minutes=20):
         pytest.param("Deployment", office_hours(14) - 2 * DAY, "Oversized", id="office-hours-on-a-sunday"),
         pytest.param("Deployment", office_hours(14) - 4 * DAY, "StaleHistory", id="office-hours-that-ended"),
         pytest.param("Deployment", office_hours(5), "ThinHistory", id="one-working-week"),
+        pytest.param(
+            "Deployment", np.append(office_hours(2) - 7 * DAY, office_hours(2)), "ThinHistory", id="four-days"
+        ),
+        pytest.param("Deployment", mostly_irregular(), "ThinHistory", id="a-few-regular-hours-among-others"),
         pytest.param("Deployment", half_lost(), "ThinHistory", id="hours-lost-at-random"),
         pytest.param("CronJob", runs(DAY, 14, minutes=10), "ShortRuns", id="two-samples-a-run"),
         pytest.param("CronJob", runs(DAY, 14, minutes=15), "Oversized", id="three-samples-a-run"),

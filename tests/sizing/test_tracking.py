@@ -17,11 +17,12 @@ from plimsoll.model.rivalry import Rivalry
 from plimsoll.model.units import DAY, GIB, HOUR, MIB, Resource
 from plimsoll.model.usage import Series
 from plimsoll.model.workloads import Workload
+from plimsoll.sizing.advice import Size
 from plimsoll.sizing.recommender.state import advance, observe, start
 from plimsoll.sizing.risk import Horizon, Profile
 from plimsoll.sizing.samples import Samples
 from plimsoll.sizing.tracking import batches, checkpoint
-from plimsoll.sizing.tracking.figures import Control, advise
+from plimsoll.sizing.tracking.figures import Control, advise, hourly_request
 from plimsoll.sizing.tracking.record import Kill, Record, blanks_for
 from plimsoll.sizing.tracking.today import Today
 from plimsoll.sizing.vpa.kinds import VerticalAutoscaler
@@ -94,6 +95,34 @@ def test_only_enough_history_lowers(days, until, standing, expected, doubt):
     found = figures(recorded(CPU, 1, days, until), CPU, Today(4), standing)
     assert found.target == expected if expected else 1 < found.target < 1.2
     assert (found.doubt and found.doubt.reason) == doubt
+
+
+def test_in_doubt_a_kill_at_a_size_that_was_cut_still_raises_it():
+    record = recorded(MEMORY, 100 * MIB, days=2)
+    record.add_kill("app", Kill(NOW, "pod", 400 * MIB, 400 * MIB))
+    assert figures(record, MEMORY, Today(400 * MIB, 400 * MIB, 1, Size(GIB, GIB))).target == 500 * MIB
+
+
+def test_in_doubt_pods_that_were_cut_are_not_sent_back_to_their_template():
+    found = figures(recorded(CPU, 1, until=NOW - 2 * DAY), CPU, Today(2, stated=Size(4, None)))
+    assert (found.doubt.reason, found.target) == ("StaleHistory", 2)
+
+
+@pytest.mark.parametrize(("standing", "stays"), [(1.15, True), (1.3, False), (1, False)])
+def test_a_published_target_stays_until_the_need_exceeds_it_or_falls_a_tenth_below(standing, stays):
+    assert (figures(recorded(CPU, 1), CPU, Today(4), standing).target == standing) == stays
+
+
+def test_a_published_fraction_does_not_stand_for_a_container_with_whole_cores():
+    today = Today(4, 4, 1, stays_guaranteed=True, keeps_whole_cores=True)
+    assert figures(recorded(CPU, 1), CPU, today, standing=2.1).target == 2
+
+
+def test_hourly_cpu_does_not_starve_a_pod_that_is_always_the_busiest():
+    record, times = Record(NOW - 14 * DAY), times_of(8)
+    pods = {f"web-{n}": Series.of(CPU, times, np.full(len(times), 0.03 if n else 1)) for n in range(40)}
+    record.track("app", CPU, BLANKS).replace_span(record.end, NOW, pods)
+    assert hourly_request(reviewed(record), "app", Today(4), wanted=0.04) == pytest.approx(1.15, rel=0.01)
 
 
 def test_a_start_up_spike_does_not_stick_while_history_is_thin():

@@ -66,6 +66,7 @@ class _Spec(Slim, frozen=True):
     scale_target_ref: Target
     triggers: tuple[_Trigger, ...] = ()
     min_replica_count: Count = 0
+    max_replica_count: Count = 100
     advanced: Advanced = Advanced()
 
 
@@ -90,6 +91,7 @@ class ScaledObject(Object, frozen=True):
             OwnerReference(target.kind or "Deployment", target.name, target.api_version or "apps/v1"),
             metrics=metrics or (Metric(),),  # An HPA with no metrics at all would scale on 80% of CPU.
             min_replicas=max(self.spec.min_replica_count, 1),
+            max_replicas=self.spec.max_replica_count,
         )
         return Autoscaler(metadata, spec)
 

@@ -243,6 +243,7 @@ class AutoscalerSpec(Slim, frozen=True):
     scale_target_ref: OwnerReference
     metrics: tuple[Metric, ...] = ()
     min_replicas: int = 1
+    max_replicas: Count | None = None
     v1_cpu_target: Percent = field(default=80, name="targetCPUUtilizationPercentage")
 
 

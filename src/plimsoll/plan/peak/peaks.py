@@ -29,6 +29,7 @@ class Basis(StrEnum):
 
     HISTORY = "History"
     PARALLELISM = "Parallelism"
+    MAX_REPLICAS = "MaxReplicas"
     UNKNOWN = "Unknown"
 
 
@@ -54,12 +55,19 @@ def find_peaks(cluster: Cluster, workloads: Sequence[Workload], history: History
             continue
         ref, running = workload.ref, {pod.metadata.name for pod in workload.pods if pod.active}
         names = {name for pods in samples.values() for name in pods}
-        if why := _why_unknown(workload, names, history, has_pods=bool(running)):
+        why = _why_unknown(workload, names, history, has_pods=bool(running))
+        allowed = _max_replicas(workload) if why else 0
+        if why and not allowed:
             pin = Pin(Keep.PEAK, f"the most pods that {ref} runs at once is not known, as {why}")
             yield Peak(ref, len(running), None, Basis.UNKNOWN, next_pod(workload, cluster), (), pin)
             continue
         seen = most_at_once(workload, samples) if names - running else 0
-        most = max(seen, _pods_of_a_run(workload))
+        counts = {
+            Basis.HISTORY: seen,
+            Basis.PARALLELISM: _pods_of_a_run(workload),
+            Basis.MAX_REPLICAS: allowed,
+        }
+        basis, most = max(counts.items(), key=lambda item: item[1])
         if most <= len(running):
             continue
         pod, count = next_pod(workload, cluster), min(most - len(running), _MOST_EXTRA_PODS)
@@ -67,7 +75,7 @@ def find_peaks(cluster: Cluster, workloads: Sequence[Workload], history: History
             ref=ref,
             pods_now=len(running),
             pods=most,
-            basis=Basis.HISTORY if most == seen else Basis.PARALLELISM,
+            basis=basis,
             next_pod=pod,
             extra_pods=extra_pods(workload, pod, count, list(names - running - {""}), cluster),
             pin=_pin(workload, cluster, is_cut_short=len(running) + count < most),
@@ -109,6 +117,12 @@ def _why_unknown(workload: Workload, names: set[str], history: History, *, has_p
     if is_autoscaled and has_pods and not names:
         return "an HPA may scale it and it has no history"
     return None
+
+
+def _max_replicas(workload: Workload) -> int:
+    """Return the most pods that the workload's HPAs allow, or 0 if that is not known."""
+    allowed = [each.spec.max_replicas or 0 for each in workload.autoscalers]
+    return max(allowed, default=0) if all(allowed) and not workload.may_have_unlisted_hpa else 0
 
 
 def _pods_of_a_run(workload: Workload) -> int:
