@@ -40,8 +40,8 @@ def report(browser, plimsoll, tmp_path):
 @pytest.mark.parametrize(
     ("command", "answer", "charts"),
     [
-        ("plan", "3 of 6 nodes can be freed", 6),
-        ("scan", "Request 49% less CPU", 4),
+        ("plan", "2 of 6 nodes can be freed", 6),
+        ("scan", "Request 32% less CPU", 4),
         ("backtest", "Plimsoll", 4),
     ],
 )
@@ -61,6 +61,15 @@ def test_the_table_sorts_filters_and_shows_evidence(report):
     page.get_by_role("button", name="shop/cart").click()
     assert "killed at a limit of 512Mi" in page.inner_text(".evidence")
     assert page.locator(".evidence .chart:has(.trace)").count() == 2
+
+
+def test_changes_that_get_no_patch_are_listed_apart_and_fit_a_phone(report, tmp_path):
+    page = report(
+        "scan", *source_flags(tmp_path, app("etl", ["a"], "4", kind="Job"), {"etl": (0.2, 0.5)}), width=390
+    )
+    assert page.inner_text("h1") == "Request 0% less CPU and 0% less memory"
+    assert "frees 3.7" in page.inner_text("section:has(h2:text('Changes that get no patch'))")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
 def test_markup_in_names_and_labels_stays_text(report, tmp_path):
