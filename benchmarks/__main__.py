@@ -8,7 +8,12 @@ import time
 from pathlib import Path
 
 # Each trace's file, and its warm-up.
-TRACES = {"bitbrains_rnd.parquet": "7d", "google_2011.parquet": "4d", "google_2019.parquet": "7d"}
+TRACES = {
+    "bitbrains_rnd.parquet": "7d",
+    "google_2011.parquet": "4d",
+    "google_2019.parquet": "7d",
+    "kruize.parquet": "7d",
+}
 ALIBABA = "openb_node_list_all_node.csv", "openb_pod_list_default.csv"
 
 
@@ -23,6 +28,7 @@ def benchmarks(traces, peer):
     return {
         "scan": [own("scan_speed", *(["--peer", peer] if peer else []))],
         "advice": [own("backtest_trace", traces / name, "--warm-up", TRACES[name]) for name in present],
+        "risk": [own("stated_risk")],
         "backtest": [own("backtest_trace", traces / name, "--copies", "1", "10") for name in present[:1]],
         "scenes": [own("fit_scenes")],
         "fit": [own("fit_dump")],

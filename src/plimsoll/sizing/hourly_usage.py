@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plimsoll.model.units import HOUR, Resource
+from plimsoll.model.usage import Floats, Integers
 from plimsoll.sizing.recommender.levels import covering
 from plimsoll.sizing.samples import Samples
 
@@ -73,7 +74,7 @@ def summarize(
     starts = np.flatnonzero(np.diff(cells, prepend=-1))
     pod_counts = np.diff(starts, append=len(cells))
     ends = starts + pod_counts - 1
-    highest, busiest = (np.lexsort((amounts, cells))[ends] for amounts in (peaks, load))
+    highest, busiest = (_index_of_highest(amounts, starts, pod_counts) for amounts in (peaks, load))
     revisions, names = pods >> _POD_BITS, pods & _HASH_MASK
     columns = {
         "samples": np.add.reduceat(counts, starts),
@@ -93,6 +94,11 @@ def summarize(
     for name, column in columns.items():
         usage[name][cells[starts]] = column
     return usage.reshape(containers, hours)
+
+
+def _index_of_highest(amounts: Floats, starts: Integers, counts: Integers) -> Integers:
+    is_highest = amounts == np.maximum.reduceat(amounts, starts).repeat(counts)
+    return np.maximum.reduceat(np.arange(len(amounts)) * is_highest, starts)
 
 
 _Columns = list[NDArray[Any]]

@@ -54,7 +54,7 @@ RECIPES = {
         worth_changing=0.07,
         most_times_risk=4,
         price=11.5,
-        must_cover=View(1, 3 * HOUR),
+        must_cover=View(1, 2 * HOUR),
     ),
     (Resource.CPU, Horizon.WEEK): Recipe(
         (View(0.4, DAY), View(0.6, 14 * DAY)),
