@@ -186,7 +186,8 @@ def test_what_a_scan_advises_is_published_and_reaches_the_kernel(site, prometheu
     for pod in web.pods:
         web.tenant.history(prometheus, pod, 0.05, 60)
     flags = f"--kubeconfig={site.api.kubeconfig}", f"--prometheus-url={prometheus.url}", "-n", "web"
-    (scanned,) = scan(*flags)["containers"]
+    # As a VerticalPodAutoscaler's limits do by default.
+    (scanned,) = scan(*flags, "--cpu-limit=ratio", "--memory-limit=ratio")["containers"]
     assert (scanned["replicas"], scanned["cpu"]["reason"], scanned["memory"]["reason"]) == (
         2,
         "Oversized",

@@ -112,8 +112,9 @@ def test_one_target_may_raise_one_pod_and_cut_the_next():
     assert world.run(SOAK).values() == ["500m", "2", "500m"]
 
 
-def test_a_rollback_is_not_cut_again_within_a_soak():
-    world = World(cpu("500m"), 1).run(9).restart("web-0").run()
+@pytest.mark.parametrize("seconds", [9, LONG], ids=["soaking", "ended"])
+def test_a_rollback_is_not_cut_again_within_a_soak(seconds):
+    world = World(cpu("500m"), 1).run(seconds).restart("web-0").run()
     assert aim(world, cpu("700m"), SOAK - 1).values() == ["1"]
     assert world.run(1).values() == ["700m"]
 
@@ -122,6 +123,7 @@ def test_a_pod_that_someone_keeps_resizing_back_is_changed_once_a_soak():
     world = World(cpu("500m"), 1)
     for _ in range(SOAK - 1):
         world.run(1).pods["web-0"]["spec"]["containers"][0]["resources"] = START
+        world.status("web-0")["resources"] = START
     assert world.log == ["resize web-0"]
 
 
@@ -129,6 +131,20 @@ def test_a_longer_soak_does_not_reopen_one_that_has_ended():
     world = World(cpu("800m"), 1).run(SOAK)
     world.soak = HOUR
     assert aim(world, cpu("700m")).values() == ["700m"]
+
+
+def test_a_shorter_soak_shortens_the_wait():
+    world = World(cpu("800m"), 1).run()
+    world.soak = 5
+    assert aim(world, cpu("700m"), 5).values() == ["700m"]
+
+
+def test_a_candidate_is_still_undone_after_a_long_wait():
+    good = {"memory": "512Mi"}
+    world = World(katalyst_brief(good), 1).run(LONG)
+    aim(world, katalyst_brief(good | {"cpu": "500m"}), 9)
+    aim(world, katalyst_brief(good | {"cpu": "2"}), SOAK)
+    assert aim(world, katalyst_brief(good), LONG).values() == ["1"]
 
 
 # Raises after OOM kills
@@ -255,6 +271,67 @@ def test_a_raise_that_was_refused_is_not_sent_again_in_a_pause():
     assert world.run().log == ["resize web-0"]
 
 
+@pytest.mark.parametrize(
+    ("mode", "seconds"),
+    [pytest.param("InPlace", 0, id="new-mode"), pytest.param("Recreate", HOUR, id="old-kill")],
+)
+def test_an_eviction_that_was_refused_is_given_up_with_its_reason(mode, seconds):
+    world = killed(memory("2Gi", "Recreate"), "web-0")
+    world.refusals["evict"] = "no"
+    world.run(9).now += seconds
+    world.refusals.clear()
+    assert aim(world, memory("2Gi", mode), SOAK).log == (["resize web-0"] if mode == "InPlace" else [])
+
+
+def test_a_pod_that_is_being_raised_is_left_out_of_the_rollout_and_holds_no_other_up():
+    world = World(cpu("500m")).run().restart("web-0").run(LONG).kill("web-1")
+    aim(world, memory("2Gi", cpu="2"))
+    assert world.values() == ["2", "1", "1"]
+    assert world.reason == "RaisingMemory"
+
+
+def test_a_pass_that_raises_begins_no_other_change_since_the_room_is_not_booked_yet():
+    world = World(memory("2Gi")).restart("web-2", "OOMKilled")
+    world.once()
+    assert world.log == ["resize web-2"]
+
+
+def test_a_killed_pod_that_is_already_being_evicted_is_evicted_once():
+    world = World(memory("2Gi", "Recreate")).run()
+    assert world.restart("web-0", "OOMKilled").run(9).log == ["evict web-0"]
+    assert world.record.answered_kills == {}
+    assert world.record.floor_raised_at == 0
+
+
+def test_a_raise_does_not_take_the_place_of_a_rollback_that_a_pause_would_not_stop():
+    world = World(memory("512Mi")).run(9)
+    world.refusals["resize"] = "no"
+    aim(world.restart("web-0", "OOMKilled").run(), memory("2Gi"))
+    world.refusals, world.wait = {}, PAUSED
+    assert world.run(SOAK).size("web-0") == START
+
+
+def test_a_pod_that_the_strategy_does_not_match_is_not_raised():
+    brief = katalyst_brief({"memory": "2Gi"}, podMatchingStrategy="PodMatchingStrategyForFreshPod")
+    assert killed(brief, "web-0").run().log == []
+
+
+def test_new_pods_get_the_highest_raise_that_was_meant_for_all():
+    world = killed(
+        katalyst_brief({"memory": "1500Mi"}, by_pod={"web-2": {"memory": "2Gi"}}), "web-0", "web-2"
+    )
+    aim(world.run().restart("web-1", "OOMKilled"), katalyst_brief({"memory": "1200Mi"}))
+    world.create()
+    assert world.values(resource="memory") == ["1500Mi", "1200Mi", "2Gi", "1Gi", "1500Mi"]
+
+
+def test_running_pods_that_must_restart_for_a_raise_go_half_at_a_time():
+    brief = katalyst_brief({"memory": "2Gi"}, policy={"resourceResizePolicy": "Restart"})
+    world = killed(brief, "web-0", "web-1", "web-2")
+    world.kubelet_obeys = False
+    assert world.run().log == ["resize web-0", "resize web-1"]
+
+
 def test_a_raise_that_is_stuck_evicts_no_pod_below_min_replicas():
     world = killed(memory("2Gi", "InPlaceOrRecreate"), "web-0", replicas=1)
     world.refusals["resize"] = "no"
@@ -346,6 +423,18 @@ def test_a_leader_that_comes_after_the_hour_finds_the_restarts_within_it(in_time
     assert world.record.watches == {}
 
 
+def test_restarts_after_a_pods_hour_do_not_count_when_a_slow_rollout_ends():
+    world = World(vpa_brief("InPlace", LESS)).run()
+    world.now += 2 * HOUR
+    assert world.restart("web-0").restart("web-0").run(LONG).reason == "AtTarget"
+
+
+def test_a_kill_that_rolls_back_one_cut_is_not_held_against_a_later_one_too():
+    world = aim(ended({"memory": "512Mi"}), memory("512Mi", cpu="500m"), LONG)
+    world.refusals["resize"] = "no"
+    assert len(world.restart("web-0", "OOMKilled").run(9).record.failures) == 1
+
+
 def test_a_restart_that_a_later_raise_causes_is_no_crash():
     policy = [{"resourceName": "cpu", "restartPolicy": "RestartContainer"}]
     world = ended({"memory": "512Mi"}, resizePolicy=policy)
@@ -387,6 +476,19 @@ def test_a_scaled_limit_rounds_up_from_the_templates_ratio_however_often_it_is_s
     world.create()
     limits = [Quantity.parse(each).milli_value for each in world.values("limits")]
     assert limits == [-(-millicores[-1] * 7 // 3)] * 2
+
+
+def test_a_new_pod_that_gets_the_candidate_has_the_templates_ratio():
+    world = after_targets(with_cpu_limit("300m", "700m"), [1])
+    world.create()
+    aim(world, cpu("300m"), SOAK + 3).create()
+    assert world.reason == "RollingOut"
+    assert world.values("limits") == ["700m"] * 3
+
+
+def test_a_pod_of_an_earlier_template_keeps_its_own_ratio():
+    world = after_targets(with_cpu_limit("1", "1"), [1000]).edit(resources=with_cpu_limit("1", "4"))
+    assert aim(world, cpu("2")).values("limits") == ["2"]
 
 
 def test_a_ceiling_does_not_leave_the_ratio_lower():

@@ -105,6 +105,26 @@ def test_the_week_begins_with_the_first_pod_of_the_new_template():
     assert sizes(later(world.replace_pods(), WEEK - 9)) == [LARGE] * 3
 
 
+def test_a_new_image_meanwhile_does_not_start_the_week():
+    world = later(later(settled().edit(resources=LARGE).run(), WEEK).edit(image=NEW_IMAGE), 9)
+    assert sizes(later(world.replace_pods(), WEEK - 9)) == [LARGE] * 3
+
+
+def test_hourly_cpu_raises_no_old_pod_to_the_template():
+    world = settled().edit(resources=LARGE).run()
+    assert follow_hour(world.record, world.scene(), {"app": 0.2}, lambda _: False).resize is None
+
+
+def test_a_raise_that_only_old_pods_proved_does_not_override_the_template():
+    world = World(katalyst_brief({"cpu": "2"})).run(LONG).edit(resources={"requests": {"cpu": "100m"}}).run()
+    world.brief = katalyst_brief({"cpu": "3"})
+    assert new_size(world.run(LONG)) == {"requests": {"cpu": "100m"}}
+
+
+def test_the_record_forgets_old_pods_once_they_have_gone():
+    assert settled().edit(resources=LARGE).run().replace_pods().record.baseline.outdated == set()
+
+
 def test_a_change_while_the_operator_is_down_is_found_when_it_is_back():
     world = settled().edit(resources=LARGE)
     world.now, world.pods = world.now + DAY, {}
@@ -135,8 +155,8 @@ def test_a_rollback_that_is_under_way_goes_to_the_new_template():
 def test_a_rollback_does_not_bring_back_a_size_of_the_old_template():
     world = settled({"memory": "800Mi"})
     world.brief = vpa_brief("InPlace", {"memory": "600Mi"})
-    world.run(LONG).edit(resources=LARGE).run().restart("web-0", "OOMKilled").run()
-    assert new_size(world.replace_pods()) == LARGE
+    new_size(world.run(LONG).edit(resources=LARGE).run())
+    assert new_size(world.run().restart("web-0", "OOMKilled").run()) == LARGE
 
 
 def test_a_change_of_template_that_touches_neither_resources_nor_images_keeps_the_size():
@@ -182,16 +202,23 @@ def test_a_kept_raise_gives_way_to_a_proved_cut_and_comes_back_with_its_rollback
     assert new_size(world.restart("web-3", "OOMKilled").run()) == RAISED
 
 
+def test_a_kept_raise_is_not_given_once_the_policy_leaves_its_resource_alone():
+    world = settled(MORE).edit(image=NEW_IMAGE).replace_pods()
+    world.brief = vpa_brief("InPlace", MORE, {"controlledResources": ["cpu"]})
+    assert new_size(world)["requests"] == {"cpu": "2", "memory": "1Gi"}
+
+
 def test_a_kept_raise_is_not_cut_on_old_history():
     world = settled(MORE).edit(image=NEW_IMAGE).replace_pods()
     world.brief = vpa_brief("InPlace", MORE | {"memory": "1536Mi"})
     assert sizes(world.run(LONG)) == [RAISED] * 3
 
 
-def test_a_pod_of_the_old_image_proves_nothing_for_the_new_one():
+@pytest.mark.parametrize("seconds", [SOAK + 9, LONG], ids=["rolling-out", "ended"])
+def test_a_pod_of_the_old_image_proves_nothing_for_the_new_one(seconds):
     world = World(katalyst_brief(LESS)).run(LONG).edit(image=NEW_IMAGE).run(LONG)
     world.brief = katalyst_brief({"cpu": "400m"})
-    assert world.run(LONG).values() == ["400m"] * 3
+    assert world.run(seconds).values() == ["400m"] * 3
     assert new_size(world) == START
     assert new_size(world.run()) == START
 
@@ -252,6 +279,20 @@ def test_the_history_of_the_old_workload_does_not_cut_a_recreated_one_for_a_week
     world.create()
     assert sizes(later(world.run(), WEEK - 1)) == [START]
     assert sizes(later(world, 1)) == [CUT]
+
+
+def test_a_recreated_workload_inherits_no_failure():
+    world = World(katalyst_brief(LESS), 1).run().restart("web-0").run(LONG)
+    world.uid, world.pods = "second", {}
+    world.create()
+    assert world.run().reason == "Canary"
+
+
+def test_a_custom_kinds_uid_is_remembered_while_no_pod_tells_it():
+    world = settled()
+    world.uid, world.pods = "", {}
+    world.run().uid = "second"
+    assert new_size(world) == START
 
 
 def test_a_pod_whose_workload_is_not_known_yet_inherits_no_size():
@@ -319,6 +360,21 @@ def test_nothing_else_in_a_workloads_past_holds_a_cut(past):
     world = World(vpa_brief("InPlace", LESS), 1)
     world.past = past
     assert sizes(world.run()) == [CUT]
+
+
+def test_a_custom_kinds_newest_revision_stands_for_its_template():
+    world = World(vpa_brief("InPlace", LESS), 1)
+    world.is_custom_kind, world.past = True, {"revisions": [revision(9, LARGE), revision(8)]}
+    assert sizes(world.run()) == [CUT]
+
+
+def test_pods_that_differ_at_first_sight_are_no_change_of_template():
+    world = World(vpa_brief("InPlace", LESS), 0)
+    for amount in "2", "3":
+        new_size(
+            world, by_webhook=False, container=world.template | {"resources": {"requests": {"cpu": amount}}}
+        )
+    assert world.run(LONG).values() == ["500m"] * 2
 
 
 def test_pods_that_all_lack_the_templates_image_at_first_sight_are_not_cut():
@@ -393,6 +449,34 @@ def test_a_custom_kinds_change_of_template_is_seen_in_its_new_pods(change, expec
     assert sizes(later(world, 1)) == [CUT]
 
 
+@pytest.mark.parametrize(
+    "admit", [injecting(image="proxy:2"), injecting(memory="1Gi")], ids=["image", "size"]
+)
+def test_a_pod_with_an_earlier_injected_container_is_not_the_canary(admit):
+    world = admitted_by(injecting())
+    world.admit = admit
+    new_size(world)
+    world.brief = katalyst_brief({"cpu": "3"})
+    assert world.run().values() == ["500m", "3"]
+
+
+def test_a_pod_with_a_default_counts_for_new_resources_only_if_it_has_them():
+    world = World(vpa_brief("InPlace", LESS), 0)
+    world.admit, world.wait = adding_a_cpu_limit, Finding(Reason.PAUSED, "paused")
+    world.create()
+    world.run().edit(resources=RAISED)
+    assert world.run().record.baseline.unused_since
+    new_size(world.edit(resources=CUT))
+    assert world.run().record.baseline.unused_since is None
+
+
+def test_a_request_that_admission_adds_is_not_cut_for_a_new_image_either():
+    world = World(vpa_brief("InPlace", LESS), 0, size={})
+    world.admit = lambda spec: spec["containers"][0].update(resources=START)
+    world.create(by_webhook=False)
+    assert sizes(world.run(LONG).edit(image=NEW_IMAGE).replace_pods().run(LONG)) == [START]
+
+
 def test_a_resize_of_our_own_is_no_change_of_template():
     world = World(vpa_brief("InPlace", LESS), 1).run()
     world.now += 1
@@ -415,6 +499,14 @@ def test_an_annotation_that_was_copied_into_the_template_does_not_override_it():
     pod = world.create()
     world.edit(resources=CUT).call_webhook(pod)
     assert world.size(pod) == CUT
+
+
+def test_an_annotation_that_was_copied_to_a_pod_of_another_size_is_ignored():
+    world = settled()
+    pod = world.create()
+    pod["spec"]["containers"][0]["resources"] = LARGE
+    world.call_webhook(pod)
+    assert world.size(pod) == LARGE
 
 
 # Records of version 1, which know no template

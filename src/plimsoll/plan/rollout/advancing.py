@@ -17,7 +17,7 @@ from plimsoll.plan.rollout.template import is_current
 from plimsoll.plan.rollout.undoing import without_removals
 
 # A new pod could have what one in place cannot.
-FOR_EVICTION = Reason.NO_RESIZE, Reason.QOS, Reason.NO_ROOM
+_FOR_EVICTION = Reason.NO_RESIZE, Reason.QOS, Reason.NO_ROOM
 _OF_THE_WORKLOAD = Reason.TOLERANCE, Reason.MIN_REPLICAS, Reason.NO_RESIZE, Reason.NO_WEBHOOK
 NO_WEBHOOK = Finding(Reason.NO_WEBHOOK, "a new pod gets its size from the webhook, which has no certificate")
 
@@ -108,7 +108,7 @@ class Advance:
             size = self._wanted(pod)
             obstacle = self._try_in_place(pod, size) if self._brief.method.resizes else None
             if not self._brief.method.resizes or (
-                obstacle and obstacle.reason in FOR_EVICTION and self._brief.method.evicts
+                obstacle and obstacle.reason in _FOR_EVICTION and self._brief.method.evicts
             ):
                 if obstacle and obstacle.reason is Reason.NO_RESIZE:
                     self._this.news.append(obstacle)

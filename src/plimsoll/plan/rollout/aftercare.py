@@ -49,8 +49,6 @@ def crash(record: Record, scene: Scene) -> Crash | None:
         if newer:
             # A later resize may restart it on purpose.
             trial = replace(trial, runs=newer.runs, is_starting=newer.is_starting, asked_at=newer.asked_at)
-        elif pod.is_available:
-            trial = replace(trial, is_starting=False)
         record.watches[uid] = replace(watch, trial=trial)
         is_in_time = scene.now <= watch.until or _may_have_restarted_by(watch.until, pod, trial.runs)
         if is_in_time and (harm := symptoms.harm(pod, trial, scene.soak, scene.now)):

@@ -57,13 +57,13 @@ def waiting(until: float) -> Finding:
 
 def note_change(record: Record, scene: Scene, before: Sizes, after: Sizes) -> None:
     """Record a change that takes a pod to the target."""
-    directions = _directions(record.pace, scene, before, after, may_reverse=True)
+    directions = _directions(record.pace, scene, before, after)
     record.pace = Pace(scene.brief.target, scene.now, scene.soak, directions)
 
 
 def note_raise(record: Record, scene: Scene, before: Sizes, after: Sizes) -> None:
     """Record a raise after an OOM kill. It holds up no other raise, and no rollout of the same target."""
-    directions = _directions(record.pace, scene, before, after, may_reverse=True)
+    directions = _directions(record.pace, scene, before, after)
     record.pace = replace(record.pace, soak=scene.soak, directions=directions)
     if record.pace.target != scene.brief.target:
         note_interruption(record)
@@ -71,7 +71,7 @@ def note_raise(record: Record, scene: Scene, before: Sizes, after: Sizes) -> Non
 
 def note_failure(record: Record, scene: Scene, failed: Sizes, restored: Sizes) -> None:
     """Record that a rollout has failed. Its soak is over, and its rollback counts as a raise."""
-    directions = _directions(record.pace, scene, failed, restored, may_reverse=False)
+    directions = _directions(record.pace, scene, failed, restored)
     record.pace = Pace(soak=scene.soak, directions=directions)
 
 
@@ -85,16 +85,14 @@ def _soak(pace: Pace, scene: Scene) -> float:
     return min(pace.soak, scene.soak)
 
 
-def _directions(
-    pace: Pace, scene: Scene, before: Sizes, after: Sizes, *, may_reverse: bool
-) -> dict[str, Direction]:
+def _directions(pace: Pace, scene: Scene, before: Sizes, after: Sizes) -> dict[str, Direction]:
     directions, found = dict(pace.directions), changes(before, after)
     is_new_target = scene.brief.target != pace.target
     for resource in sorted({each.resource.value for each in found}):
         is_up = any(each.resource == resource and not each.is_lower for each in found)
         last, reversals = directions.get(resource), 0
         if last and scene.now < last.at + _LASTING_CUT:
-            is_reversal = may_reverse and is_new_target and is_up and not last.is_up
+            is_reversal = is_new_target and is_up and not last.is_up
             reversals = min(last.reversals + is_reversal, _MOST_REVERSALS)
             # One target may raise some pods and lower others. That counts as one raise.
             is_up |= last.is_up and not is_new_target

@@ -12,7 +12,7 @@ from plimsoll.model.sizes import Sizes, changes, described, lowers, restored, si
 from plimsoll.model.units import HOUR, Resource
 from plimsoll.plan.reasons import Finding, Reason
 from plimsoll.plan.rollout import pacing, symptoms
-from plimsoll.plan.rollout.advancing import FOR_EVICTION, Advance, with_goals
+from plimsoll.plan.rollout.advancing import Advance, with_goals
 from plimsoll.plan.rollout.brief import Method
 from plimsoll.plan.rollout.floor import at_least, with_raises
 from plimsoll.plan.rollout.naming import about_pods
@@ -97,10 +97,9 @@ def _begin(this: Pass, scene: Scene, pod: LivePod, size: Sizes, *, killed_at: fl
     before, advance = sizes_of(pod.spec), Advance(this, scene, is_urgent=True)
     obstacle = advance.against_in_place(pod, size) if method.resizes else None
     is_in_place = method.resizes and obstacle is None
-    may_evict = method.evicts and (obstacle is None or obstacle.reason in FOR_EVICTION)
-    if may_evict:
+    if method.evicts:
         obstacle = _against_replacing(pod, record) or advance.against_eviction(pod, size)
-        may_evict = obstacle is None
+    may_evict = method.evicts and obstacle is None
     if not (is_in_place or may_evict):
         return obstacle
 

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from plimsoll.model.sizes import Sizes, changed, changes, restored
 from plimsoll.plan.reasons import Finding, Reason
-from plimsoll.plan.rollout import pacing, probation
+from plimsoll.plan.rollout import probation
 from plimsoll.plan.rollout.floor import floor_after
 from plimsoll.plan.rollout.record import Baseline, Record
 from plimsoll.plan.rollout.scene import Pass, Scene
@@ -50,7 +50,6 @@ def _reset(record: Record, scene: Scene, change: TemplateChange, baseline: Basel
     probation.begin(record, scene)
     record.end_rollout()
     record.good, record.good_before = Target(), {}
-    pacing.note_interruption(record)
     record.cuts = [replace(each, good=rebased(each.good)) for each in record.cuts]
     for uid, undoing in list(record.undoings.items()):
         size = restored(undoing.size, rebased(undoing.size))

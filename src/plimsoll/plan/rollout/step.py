@@ -188,8 +188,8 @@ def _conclude(this: Pass, scene: Scene, baseline: Baseline, *, is_settled: bool)
     probation.begin(record, scene)
     is_running = is_settled and any(
         _runs_at(target, pod.metadata.name, sizes_of(pod.spec)) and is_current(pod, baseline)
-        for uid, pod in scene.pods.items()
-        if pod.is_available and uid not in record.undoings
+        for pod in scene.pods.values()
+        if pod.is_available
     )
     if (good := proved or (is_running and target)) and not baseline.unused_since:
         record.good, slots = good, good.slots

@@ -63,8 +63,6 @@ def observe(
     template = workload.template or known.template
     is_recreated = bool(template.uid and known.template.uid and template.uid != known.template.uid)
     baseline = replace(known, template=replace(template, uid=template.uid or known.template.uid))
-    if is_recreated:
-        baseline = replace(baseline, admitted=Template())
     slots = _slots(known.template.sizes, template.sizes)
     has_new_sizes = is_recreated or template.sizes != known.template.sizes
     has_new_image = template.images != known.template.images
@@ -172,8 +170,7 @@ def _with_outdated(baseline: Baseline, pods: Collection[LivePod]) -> Baseline:
     outdated = frozenset(
         pod.metadata.uid
         for pod in pods
-        if not _is_as_created(pod)
-        or not all(agrees(*each) for each in original_sizes(pod, baseline.template).items())
+        if not all(agrees(*each) for each in original_sizes(pod, baseline.template).items())
     )
     return replace(baseline, outdated=outdated)
 
