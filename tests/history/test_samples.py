@@ -65,6 +65,28 @@ def test_slow_scrapes_still_give_cpu(read, scrapes, interval):
     assert (cpu["p95"], cpu["reason"]) == (0.5, "Oversized")
 
 
+@pytest.mark.parametrize(
+    ("offsets", "reason"),
+    [
+        pytest.param([10], "ShortRuns", id="one-scrape"),
+        pytest.param([10, 40], "ShortRuns", id="two-scrapes"),
+        pytest.param([10, 330], "ShortRuns", id="two-scrapes-that-only-the-wide-window-pairs"),
+        pytest.param(range(10, 1200, 30), "Oversized", id="twenty-minutes"),
+    ],
+)
+def test_how_long_a_nightly_job_has_to_run_to_be_measured(read, now, manifest_file, offsets, reason):
+    spec = manifests.pod_spec(
+        manifests.container("app", {"cpu": "1", "memory": "4Gi"}), restartPolicy="Never"
+    )
+    starts = (now - 1500 - 2 * HOUR - day * DAY for day in reversed(range(10)))
+    runs = (
+        cadvisor("shop", f"report-{start // 60}-abcde", "app", start + np.array(offsets), 0.05, 25 * MIB)
+        for start in starts
+    )
+    objects = manifest_file(manifests.controller("CronJob", "report", spec))
+    assert read(*(series for run in runs for series in run), objects=objects)["memory"]["reason"] == reason
+
+
 def test_a_pod_one_minute_old_has_figures(read, now):
     container = read(*db(np.array([now - 2, now - 1, now])))
     assert (container["cpu"]["p95"], container["memory"]["peak"]) == (0.5, 100 * MIB)

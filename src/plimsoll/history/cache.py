@@ -13,7 +13,7 @@ from plimsoll.history.recording import PodContainer, Recording
 from plimsoll.model.owners import Ref
 from plimsoll.model.units import DAY, Resource
 
-FORMAT = Format("history cache", 1)
+FORMAT = Format("history cache", 2)
 UNUSED_FILES_LAST = 30 * DAY
 
 

@@ -12,6 +12,7 @@ from plimsoll.history.queries import Scope
 from plimsoll.history.recording import Labels, PodContainer, Recording, Samples, Table, tabulate
 from plimsoll.model.owners import Ref, owner_ref
 from plimsoll.model.units import HOUR, Resource
+from plimsoll.model.usage import Series
 
 _LAST_CHARACTERS = "0123456789abcdefghijklmnopqrstuvwxyz"
 _KINDS_BY_LABEL = {
@@ -85,7 +86,7 @@ class SliceReader:
             slow, slow_complete = await self._cpu(
                 scope.narrowed_to(sparse), start, end, queries.SLOW_CPU_WINDOW
             )
-            cpu |= {key: series for key, series in slow.items() if key in sparse}
+            cpu |= {key: _without_repeats(series) for key, series in slow.items() if key in sparse}
             complete &= slow_complete
         if end % HOUR and (newest := memory.keys() - cpu.keys()):
             # These may have started since the last step.
@@ -153,6 +154,14 @@ def _lacking_cpu(memory: Table, cpu: Table) -> Table:
         if key not in cpu
         or len(cpu[key]) < _hours_inside_runs(peaks.times.tolist()) * HOUR / queries.CPU_STEP / 2
     }
+
+
+def _without_repeats(rates: Series) -> Series:
+    """The wide window repeats the rate of a run's only two scrapes, which would make the run look long."""
+    is_one_pair = (
+        rates.times[-1] - rates.times[0] < queries.SLOW_CPU_WINDOW and (rates.values == rates.values[0]).all()
+    )
+    return Series(rates.times[:1], rates.values[:1]) if is_one_pair else rates
 
 
 def _hours_inside_runs(times: list[int]) -> int:
