@@ -2,9 +2,14 @@
 
 import json
 import subprocess
+from dataclasses import replace
 
 import yaml
 
+from plimsoll.model.units import Resource
+from plimsoll.sizing.advice import Figure, Proposal, Rule
+from plimsoll.sizing.workload_advice import with_parts
+from tests.builders import advice_for, used
 from tests.lab import manifests
 from tests.lab.binaries import binary
 
@@ -50,6 +55,18 @@ def as_v1(autoscaler):
 
 def container_range(**bounds):
     return manifests.limit_range({"type": "Container", **bounds})
+
+
+def proposing(objects, cpu, memory, **fields):
+    """Advice with exactly these requests and limits, whatever the rules would give, and these fields."""
+    advice = advice_for(objects, {"app": used(0.1, 100 * MIB)})
+    parts = {}
+    for resource, size in (Resource.CPU, cpu), (Resource.MEMORY, memory):
+        proposal = Proposal(*(Figure(amount, Rule.RISK, "") for amount in size))
+        parts["app", resource] = replace(
+            advice.containers[0].resources[resource], proposal=proposal, **fields
+        )
+    return with_parts(advice, parts)
 
 
 class Overlay:

@@ -3,17 +3,16 @@
 import pytest
 from msgspec.structs import replace
 
+from plimsoll.guard.marks import TAINT
 from plimsoll.model.limit_range import exceeds_ratio
 from plimsoll.model.quantity import Quantity
 from plimsoll.model.sizes import sizes_of
-from plimsoll.model.units import Resource
 from plimsoll.plan.check import Ground, How, check
 from plimsoll.plan.resizing import checked
-from plimsoll.sizing.advice import Figure, Proposal, Rule
-from plimsoll.sizing.workload_advice import with_parts
-from tests.builders import advice_for, cluster_of, used
+from plimsoll.sizing.advice import Reason
+from tests.builders import cluster_of
 from tests.lab import manifests
-from tests.report.overlay import GIB, IDLE, MIB, SIZE, container_range, pods_of, resources_of, web
+from tests.report.overlay import GIB, IDLE, MIB, SIZE, container_range, pods_of, proposing, resources_of, web
 
 SMALL = {"cpu": "1", "memory": "1Gi"}
 # Its CPU request has to rise by more than 0.5 and less than 1, and its memory request can fall.
@@ -22,17 +21,6 @@ BUSY = 1.5, 0.25
 
 def held(document):
     return [(each["workload"], each["reason"]) for each in document["heldBack"]]
-
-
-def proposing(objects, cpu, memory):
-    """Advice with exactly these requests and limits, whatever the rules would give."""
-    advice = advice_for(objects, {"app": used(0.1, 100 * MIB)})
-    parts = {}
-    for resource, size in (Resource.CPU, cpu), (Resource.MEMORY, memory):
-        proposal = Proposal(*(Figure(amount, Rule.RISK, "") for amount in size))
-        part = advice.containers[0].resources[resource]
-        parts["app", resource] = type(part)(**vars(part) | {"proposal": proposal})
-    return with_parts(advice, parts)
 
 
 def accepted_size(objects, cpu, memory):
@@ -90,14 +78,14 @@ def test_a_limit_that_a_limit_range_wants_is_not_removed(overlay, bounds):
     assert (row["cpu"]["advice"]["limit"], row["cpu"]["rules"]["limit"]) == (3, "LimitRange")
 
 
-def test_a_limit_in_danger_is_neither_kept_as_a_fix_nor_left_to_a_default(overlay):
-    objects = [
-        web({"cpu": "2", "memory": "256Mi"}, {"memory": "1Gi"}),
-        container_range(default={"memory": "8Gi"}),
-    ]
-    spiky = 0.2, lambda hour: 0.99 if hour == 5 else 0.3
-    (row,) = overlay.scan(objects, {"web": spiky}, "--memory-limit", "none")["containers"]
-    assert "its default memory limit of 8Gi in place of none" in row["memory"]["heldBack"]["message"]
+@pytest.mark.parametrize(
+    ("reason", "request_in_gib"), [(Reason.OOM_KILLED, 0.5), (Reason.NEAR_LIMIT, 0.5), (Reason.UNDERSIZED, 2)]
+)
+def test_a_limit_that_is_too_low_is_neither_kept_as_a_fix_nor_left_to_a_default(reason, request_in_gib):
+    objects = [web(SMALL, {"memory": "1Gi"}), container_range(default={"memory": "8Gi"})]
+    advice = proposing(objects, (1, None), (request_in_gib * GIB, None), reason=reason)
+    (finding,) = checked([advice], cluster_of(*objects)).held.values()
+    assert finding.message.endswith("its default memory limit of 8Gi in place of none")
 
 
 def test_a_raise_above_the_maximum_is_held_back_as_a_danger_while_the_other_resource_changes(overlay):
@@ -275,3 +263,64 @@ def test_where_limit_ranges_are_unknown_nothing_changes_and_where_quotas_are_onl
     result = checked([proposing([web()], (3, None), (GIB, None))], cluster)
     assert [each.resource for resizing in result.accepted.values() for each in resizing.changes] == changed
     assert [each.reason for each in result.held.values()] == [reason]
+
+
+def test_where_quotas_are_unknown_no_limit_is_added():
+    cluster = replace(cluster_of(web()), unlisted=(("ResourceQuota", ""),))
+    assert checked([proposing([web()], (2, 3), (4 * GIB, None))], cluster).accepted == {}
+
+
+def test_only_a_guaranteed_pod_is_lifted_to_whole_cores():
+    objects = [web({"cpu": "8", "memory": "4Gi"}, {"cpu": "8"}), container_range(min={"cpu": "2500m"})]
+    assert accepted_size(objects, (1, 1), (GIB, None))["cpu"] == ("2500m", "2500m")
+
+
+def test_rounding_to_a_mebibyte_does_not_raise_a_limit_under_a_ratio_of_one():
+    size = {"cpu": "2", "memory": "1G"}
+    objects = [web(size, {"memory": "1G"}), container_range(maxLimitRequestRatio={"memory": "1"})]
+    assert accepted_size(objects, (1, None), (100 * MIB, 10**9))["memory"] == ("1G", "1G")
+
+
+def test_no_container_is_raised_for_a_minimum_that_its_pod_meets_today(overlay):
+    objects = [
+        web(SMALL, None, manifests.container("idle", SMALL)),
+        container_range(type="Pod", min={"cpu": "1500m"}),
+    ]
+    rows = overlay.scan(objects, {"web": IDLE, "web/idle": IDLE})["containers"]
+    assert [each["cpu"]["advice"]["request"] for each in rows] == [1, 0.5]
+
+
+def test_a_cut_in_one_container_leaves_quota_for_a_raise_in_the_same_pod(overlay):
+    others = manifests.container("big", SMALL), manifests.container("idle", {"cpu": "2", "memory": "1Gi"})
+    objects = [web(SMALL, None, *others), manifests.quota({"requests.cpu": "4"})]
+    rows = overlay.scan(objects, {"web": BUSY, "web/big": (9, 0.25), "web/idle": IDLE})["containers"]
+    assert [bool(each["cpu"]["heldBack"]) for each in rows] == [False, True, False]
+
+
+def test_all_the_pods_of_a_parallel_run_must_fit_the_quota(overlay):
+    job = web(SMALL, kind="CronJob")
+    job["spec"]["jobTemplate"]["spec"]["parallelism"] = 3
+    assert held(overlay.scan([job, manifests.quota({"cpu": "4"})], {"web": BUSY})) == [("web", "OverQuota")]
+
+
+@pytest.mark.parametrize(
+    ("cores", "hard"), [pytest.param(0.5, "6400m", id="at-its-start"), pytest.param(3, "10", id="at-its-end")]
+)
+def test_a_rolling_update_needs_room_for_an_extra_pod(cores, hard):
+    objects = [web(replicas=3), manifests.quota({"cpu": hard})]
+    result = checked([proposing(objects, (cores, None), (4 * GIB, None))], cluster_of(*objects))
+    assert result.tight == result.accepted.keys() != set()
+
+
+def test_a_cut_waits_while_the_guard_has_marked_a_pods_node(overlay):
+    node = manifests.node("a", taints=[{"key": TAINT, "effect": "PreferNoSchedule"}])
+    assert {reason for _, reason in held(overlay.scan([web(), *pods_of(web(), nodeName="a"), node]))} == {
+        "NodeIsHot"
+    }
+
+
+def test_a_plan_for_part_of_a_namespace_shares_its_quota_as_a_scan_does(overlay):
+    a, b, quota = team("3", a="1", b="1")
+    objects = [a, b, *pods_of(a, nodeName="n"), *pods_of(b, nodeName="n"), manifests.node("n"), quota]
+    made = overlay.run(objects, {"a": BUSY, "b": BUSY}, "-l", "app=b", "-o", "json", command="plan").document
+    assert [(each["name"], each["reason"]) for each in made["heldBack"]] == [("b", "OverQuota")]

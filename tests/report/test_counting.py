@@ -10,10 +10,10 @@ from plimsoll.model.quantity import Quantity
 from plimsoll.model.units import Resource
 from plimsoll.plan.resizing import checked
 from plimsoll.plan.triage import triage
+from plimsoll.sizing.advice import Reason
 from tests.builders import cluster_of
 from tests.lab import manifests
-from tests.report.overlay import GIB, IDLE, SIZE, as_v1, pods_of, resources_of, web
-from tests.report.test_checked_advice import proposing
+from tests.report.overlay import GIB, IDLE, SIZE, as_v1, pods_of, proposing, resources_of, web
 
 OPERATOR = manifests.resource("Cluster", "pg", "shop", api_version="postgresql.test/v1")
 OWNED = web(kind="StatefulSet", name="pg", owner=OPERATOR, replicas=2)
@@ -137,6 +137,17 @@ def test_a_change_too_small_for_a_patch_counts_nowhere(cores, counted):
     assert (result.reserved[Resource.CPU], cpu.advised.request) == ((2, counted), counted)
     assert cpu.reason == ("RightSized" if counted == 2 else "Oversized")
     assert bool(checked([advice], cluster).accepted) == (counted != 2)
+
+
+def test_a_small_change_that_answers_a_danger_gets_a_patch():
+    advice = proposing([WEB], (2.01, None), (4 * GIB, None), reason=Reason.UNDERSIZED)
+    assert len(checked([advice], cluster_of(WEB)).accepted) == 1
+
+
+def test_a_small_change_that_is_refused_is_not_listed():
+    cluster = cluster_of(WEB, manifests.quota({"cpu": "2"}))
+    result = checked([proposing([WEB], (2.01, None), (GIB, None))], cluster)
+    assert (len(result.accepted), result.held) == (1, {})
 
 
 def test_a_small_change_that_is_all_that_passes_the_check_gets_no_patch():

@@ -68,6 +68,36 @@ def test_an_unmerged_request_goes_with_its_hpa_target_when_it_is_no_longer_advis
     assert "shop_deployment_web.yaml no longer sets app requests.cpu to" in document["warnings"][0]
 
 
+def test_an_unmerged_cut_goes_once_todays_request_is_right(overlay):
+    overlay.scan([WEB])
+    overlay.scan([WEB], {"web": (1.8, 0.25)})
+    assert resources_of(overlay.built([WEB])[0])["requests"]["cpu"] == "2"
+
+
+def test_an_unmerged_patch_loses_a_container_that_the_template_has_lost(overlay):
+    overlay.scan(
+        [web(SIZE, LIMITS, manifests.container("old", SIZE))], {"web": (0.2, 0.25), "web/old": (0.2, 0.25)}
+    )
+    assert "no longer sets old requests.cpu" in overlay.scan([WEB])["warnings"][0]
+
+
+def test_a_target_that_has_yet_to_reach_its_hpa_stays_with_its_merged_request(overlay):
+    overlay.scan(SCALED)
+    workload, autoscaler = overlay.built(SCALED)
+    overlay.scan([workload, SCALED[1]], {"web": (0.2, 1)})
+    assert overlay.built(SCALED)[1] == autoscaler
+
+
+def test_an_hpa_that_a_controller_has_taken_over_loses_its_patch(overlay):
+    overlay.scan(SCALED)
+    workload, autoscaler = overlay.built(SCALED)
+    autoscaler["metadata"]["ownerReferences"] = [
+        {"kind": "ScaledObject", "name": "queue", "controller": True}
+    ]
+    overlay.scan([workload, autoscaler], {"web": (0.2, 1)})
+    assert overlay.files().keys() == {"kustomization.yaml", "shop_deployment_web.yaml"}
+
+
 def test_an_unmerged_patch_stays_while_history_is_missing(overlay, plimsoll):
     overlay.scan(SCALED)
     before = overlay.files()
@@ -121,6 +151,13 @@ def test_an_unmerged_raise_cannot_take_the_quota_that_a_new_one_has(overlay):
     overlay.scan([a, b], {"a": (1.5, 0.25)})
     overlay.scan([a, b, manifests.quota({"cpu": "3"})], {"b": (1.5, 0.25)})
     assert overlay.files().keys() == {"kustomization.yaml", "shop_deployment_b.yaml"}
+
+
+def test_unmerged_raises_share_a_quota(overlay, plimsoll):
+    objects = [web({"cpu": "1"}, name=name) for name in "ab"]
+    overlay.scan(objects, dict.fromkeys("ab", (1.5, 0.25)))
+    scan_without_history(overlay, plimsoll, [*objects, manifests.quota({"cpu": "3"})])
+    assert overlay.files().keys() == {"kustomization.yaml", "shop_deployment_a.yaml"}
 
 
 def test_deleting_a_workloads_file_drops_the_patches_of_its_hpa(overlay):
@@ -217,3 +254,9 @@ def test_json_patches_of_format_1_are_carried_over(overlay):
     assert resources_of(patched)["limits"] == resources_of(merged[0])["limits"] != LIMITS
     assert autoscaler == merged[1] != base[1]
     assert not any("format 1" in text for text in overlay.files().values())
+
+
+def test_a_scan_of_the_base_keeps_the_removal_of_a_limit_by_a_json_patch_of_format_1(overlay):
+    shutil.copytree(HERE / "version-1-json", overlay.patches)
+    workload = web(SIZE, LIMITS, kind="Shop", api_version="patches.test/v1")
+    assert "app limits.cpu to none" in overlay.scan([workload])["warnings"][0]

@@ -221,3 +221,26 @@ def test_a_rollout_is_patched_in_the_deployment_that_its_workload_ref_names(over
     assert resources_of(patched)["requests"]["cpu"] == f"{row['cpu']['advice']['request'] * 1000:.0f}m"
     assert same == rollout
     assert as_v1(autoscaler)["spec"]["targetCPUUtilizationPercentage"] == row["hpa"][0]["advisedTarget"] > 60
+
+
+def test_reordered_metrics_of_containers_fail_the_build(overlay):
+    base = web(SIZE, None, manifests.container("other", SIZE))
+    metrics = manifests.utilisation("cpu", 50, "app"), manifests.utilisation("cpu", 50, "other")
+    overlay.scan([base, manifests.autoscaler(base, *metrics)])
+    assert overlay.built([base, manifests.autoscaler(base, *metrics)])[1]["spec"]["metrics"][0] != metrics[0]
+    with pytest.raises(subprocess.CalledProcessError):
+        overlay.built([base, manifests.autoscaler(base, *reversed(metrics))])
+
+
+def test_the_longest_names_make_file_names_that_a_disk_takes(overlay):
+    base = web(name="a" * 253)
+    objects = [base, manifests.autoscaler(base, manifests.utilisation("cpu", 50))]
+    overlay.scan(objects, {"a" * 253: IDLE})
+    assert overlay.built(objects)[1] != objects[1]
+
+
+def test_a_kind_of_the_same_name_in_another_group_is_left_alone(overlay):
+    ours, theirs = (web(kind="Shop", api_version=f"{group}.test/v1") for group in ("ours", "theirs"))
+    overlay.scan([ours])
+    patched, same = overlay.built([ours, theirs])
+    assert (patched != ours, same) == (True, theirs)
