@@ -52,6 +52,14 @@ def test_version_1_opens_whole(scan):
     assert (cart["memory"]["limit"], cart["memory"]["peak"]) == (512 * 2**20, 509 * 2**20)
 
 
+def test_version_2_opens_with_its_limit_range(scan):
+    """Never regenerate this file: it stands for those that users have kept."""
+    (cart,) = scan("--from", VERSION_1.with_name("version-2.snapshot"))["containers"]
+    assert cart["cpu"]["coverage"]["samples"] == 11820
+    assert cart["cpu"]["advice"]["request"] == 0.2
+    assert cart["cpu"]["rules"]["request"] == "LimitRange"
+
+
 def test_a_later_version_asks_for_an_upgrade(plimsoll, tmp_path):
     with zipfile.ZipFile(tmp_path / "new", "w") as archive:
         archive.writestr("header.json", json.dumps({"kind": "snapshot", "version": 3}))

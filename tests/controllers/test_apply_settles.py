@@ -108,6 +108,31 @@ def test_a_record_of_version_1_is_read_and_rewritten(shop):
 
 
 @in_place
+def test_new_resources_outlast_a_restart_and_only_a_kill_changes_them(shop, prometheus):
+    top, (old,) = workload(shop, pods=1)
+    shop.history(prometheus, old, 0.2, 300)
+    vpa, flags = shop.vpa(top, mode="InPlace"), (*APPLY, f"--prometheus-url={prometheus.url}")
+    operator = shop.operator(*flags)
+    eventually(lambda: requests(shop) != ["2"])
+    applied(shop, vpa, "AtTarget")
+
+    larger = app("3", "5Gi", {"memory": "5Gi"})
+    shop.api.patch(top, with_container(larger))
+    shop.api.delete(old)
+    eventually(lambda: not requests(shop))
+    new = shop.pod("web-0", manifests.pod_spec(larger, nodeName=shop.namespace), owner=top)
+    eventually(lambda: "7 days of history" in applied(shop, vpa, "TemplateChanged"))
+    operator.terminate()
+    before = record_of(shop)["binaryData"]
+    shop.cycles(shop.operator(*flags).ready())
+    assert record_of(shop)["binaryData"] == before
+
+    shop.kill(new)
+    eventually(lambda: requests(shop, "memory") == ["6400Mi"])
+    assert requests(shop) == ["3"]
+
+
+@in_place
 def test_a_change_of_template_before_the_operator_first_ran_holds_cuts(shop, prometheus):
     stateful, (first,) = workload(shop, "a", 1)
     shop.api.patch(stateful, with_container(app("3")))

@@ -134,7 +134,7 @@ def test_a_kill_is_blamed_on_the_limit_of_its_own_pod(read, scrapes):
         ),
     )
     assert [kill["limit"] for kill in container["oomKills"]] == [512 * MIB]
-    assert container["memory"]["advice"]["limit"] == 640 * MIB
+    assert container["memory"]["advice"]["limit"] == GIB
 
 
 def test_a_sidecar_killed_before_its_first_sample(read, scrapes, manifest_file):

@@ -124,3 +124,8 @@ def test_the_first_versions_of_the_record_and_the_budget_open_whole():
     ) == (stored["record"], stored["spending"])
     assert all([record.trials, record.departures, record.undoings, record.failures])
     assert decode_record(b"damaged") is None
+
+
+def test_version_2_of_the_record_opens_whole():
+    stored = msgspec.json.decode((HERE / "version-2.json").read_bytes())
+    assert plain(decode_record(encode_record(stored))) == stored

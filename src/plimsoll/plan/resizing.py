@@ -16,8 +16,6 @@ from plimsoll.sizing.advice import NoteCode, Parts, TargetAdvice, WorkloadAdvice
 from plimsoll.sizing.autoscaling import advise_targets
 from plimsoll.sizing.workload_advice import advised_sizes, reserved_by
 
-__all__ = ["Checked", "Resizing", "by_hand_of", "checked", "holder_of", "patch_of", "totals_after"]
-
 
 @dataclass(frozen=True, eq=False)
 class Resizing:
