@@ -193,7 +193,7 @@ def test_a_file_alone_gives_advice_and_leaves_the_unknown_null(scan, file):
     (web,) = scan("--usage", file(",".join(HEADER) + "\n" + week("web", 0.2)))["containers"]
     assert [web[key] for key in ("namespace", "kind", "container", "qos")] == [None] * 4
     assert (web["cpu"]["request"], web["cpu"]["reason"]) == (None, "UnknownRequest")
-    assert web["memory"]["advice"] == {"request": 118 * MIB, "limit": 125 * MIB}
+    assert web["memory"]["advice"] == {"request": 119 * MIB, "limit": None}
 
 
 def test_a_short_file_gives_no_figure_that_might_be_a_cut(scan, file):
@@ -242,5 +242,6 @@ def test_real_traces(scan, shared, trace):
         if times.max() - times[rows].max() > 24 * 3600:
             assert (each["memory"]["reason"], each["memory"]["advice"]) == ("StaleHistory", None)
         else:
-            assert each["memory"]["advice"]["limit"] >= memory[rows].max() * 1.25
+            assert each["memory"]["advice"]["limit"] is None
+            assert each["memory"]["advice"]["request"] >= np.median(memory[rows][times[rows] > times.max() - 24 * 3600])
         assert each["cpu"]["p95"] == pytest.approx(np.percentile(cpu[rows], 95), rel=1e-5)
