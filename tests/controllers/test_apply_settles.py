@@ -32,6 +32,10 @@ def record_of(shop):
     return record | {"apiVersion": "v1", "kind": "ConfigMap"}
 
 
+def content_of_record(shop):
+    return json.loads(gzip.decompress(base64.b64decode(record_of(shop)["binaryData"]["record"])))
+
+
 def with_container(container):
     return {"spec": {"template": {"spec": {"containers": [container]}}}}
 
@@ -95,8 +99,7 @@ def test_a_record_of_version_1_is_read_and_rewritten(shop):
     operator = shop.operator("--apply")
     eventually(lambda: requests(shop) == ["1", "2"])
     operator.terminate()
-    stored = record_of(shop)
-    record = json.loads(gzip.decompress(base64.b64decode(stored["binaryData"]["record"])))
+    stored, record = record_of(shop), content_of_record(shop)
     first = {name: record[name] for name in ("seen", "candidate", "rollout", "trials")}
     content = base64.b64encode(gzip.compress(json.dumps(first).encode())).decode()
     shop.api.patch(stored, {"data": {"version": "1"}, "binaryData": {"record": content}})
@@ -121,11 +124,14 @@ def test_new_resources_outlast_a_restart_and_only_a_kill_changes_them(shop, prom
     shop.api.delete(old)
     eventually(lambda: not requests(shop))
     new = shop.pod("web-0", manifests.pod_spec(larger, nodeName=shop.namespace), owner=top)
-    eventually(lambda: "7 days of history" in applied(shop, vpa, "TemplateChanged"))
+    applied(shop, vpa, "TemplateChanged")
+    # Not the condition's message, which may lag by a minute while its reason stays the same.
+    eventually(lambda: "unusedSince" not in content_of_record(shop)["baseline"])
     operator.terminate()
     before = record_of(shop)["binaryData"]
     shop.cycles(shop.operator(*flags).ready())
     assert record_of(shop)["binaryData"] == before
+    eventually(lambda: "7 days of history" in applied(shop, vpa, "TemplateChanged"))
 
     shop.kill(new)
     eventually(lambda: requests(shop, "memory") == ["6400Mi"])

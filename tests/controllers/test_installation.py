@@ -250,13 +250,13 @@ def test_upstreams_examples_work_unchanged(shared, bare_cluster, tenant_of, whos
         each["metadata"]["namespace"] = tenant.namespace
         api.call("POST", f"{collection(each)}?fieldValidation=Strict", each)
     for pod in eventually(lambda: len(pods := tenant.listed("v1", "Pod")) == 5 and pods):
-        tenant.report(pod, **{pod["spec"]["containers"][0]["name"]: ("1500m", "200Mi")})
+        tenant.report(pod, **{pod["spec"]["containers"][0]["name"]: ("1500m", "800Mi")})
     tenant.operator("--recommender-name=default", "--publish-active")
     hamster, redis = (
         entries(tenant.until(each, entries)) for each in examples if each["kind"] != "Deployment"
     )
-    assert (hamster["hamster"]["target"]["cpu"], redis["master"]["target"]) == (
-        "1",
+    assert (hamster["hamster"]["target"]["memory"], redis["master"]["target"]) == (
+        "500Mi",
         redis["master"]["uncappedTarget"],
     )
 

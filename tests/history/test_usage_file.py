@@ -243,5 +243,7 @@ def test_real_traces(scan, shared, trace):
             assert (each["memory"]["reason"], each["memory"]["advice"]) == ("StaleHistory", None)
         else:
             assert each["memory"]["advice"]["limit"] is None
-            assert each["memory"]["advice"]["request"] >= np.median(memory[rows][times[rows] > times.max() - 24 * 3600])
+            assert each["memory"]["advice"]["request"] >= np.median(
+                memory[rows][times[rows] > times.max() - 24 * 3600]
+            )
         assert each["cpu"]["p95"] == pytest.approx(np.percentile(cpu[rows], 95), rel=1e-5)

@@ -282,7 +282,7 @@ def test_a_raise_is_held_back_if_it_is_why_the_peak_does_not_fit(plan, most, hel
         pytest.param(
             with_hpa(app("web", "a", **IN_POOL)),
             {"web": [PodUsage(0.5, 0.5, "web-0", range(6))]},
-            "less than a day",
+            "less than a week",
             id="one-night",
         ),
     ],
@@ -366,3 +366,13 @@ def test_a_quota_that_would_fall_below_the_peak_gets_a_warning(plan):
     (effect,) = made["quotas"]
     assert (effect["after"], effect["requested"], effect["requestedAtPeak"]) == (4, 1, 6)
     assert any("requests at its peak" in each for each in made["warnings"])
+
+
+@pytest.mark.parametrize(("replicas", "least", "pods"), [(5, 1, 5), (1, 4, 4), (0, 4, 0)])
+def test_room_is_kept_for_replicas_that_have_no_pod_yet(plan, replicas, least, pods):
+    owner, *rest, hpa = with_hpa(app("store", "a" * min(replicas, 1), "5"))
+    owner["spec"]["replicas"], hpa["spec"]["minReplicas"] = replicas, least
+    usage = {"store": daily("store", 1, 1)} if replicas else {}
+    made = plan([*NODES, *ANCHOR, owner, *rest, hpa], usage, *UNRESIZED)
+    assert [(each["pods"], each["basis"]) for each in made["peaks"]] == [(pods, "Replicas")] * bool(pods)
+    assert made["nodes"]["after"] == max(pods, 1)

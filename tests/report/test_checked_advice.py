@@ -12,6 +12,7 @@ from plimsoll.plan.resizing import checked
 from plimsoll.sizing.advice import Reason
 from tests.builders import cluster_of
 from tests.lab import manifests
+from tests.plan.towns import daily, source_flags
 from tests.report.overlay import GIB, IDLE, MIB, SIZE, container_range, pods_of, proposing, resources_of, web
 
 SMALL = {"cpu": "1", "memory": "1Gi"}
@@ -24,7 +25,7 @@ def held(document):
 
 
 def accepted_size(objects, cpu, memory):
-    (resizing,) = checked([proposing(objects, cpu, memory)], cluster_of(*objects)).accepted.values()
+    (resizing,) = checked([proposing(objects, cpu, memory)], cluster_of(*objects), {}).accepted.values()
     size = resizing.sizes["app"]
     return {r: (str(size.requests[r]), str(size.limits.get(r))) for r in ("cpu", "memory")}
 
@@ -49,11 +50,11 @@ def test_a_request_is_lifted_into_a_limit_range_under_the_same_limit(overlay, bo
 
 
 def test_the_hpa_target_follows_the_lifted_request(overlay):
-    base = [web(), manifests.autoscaler(web(), manifests.utilisation("cpu", 50))]
+    base = [web(), manifests.autoscaler(web(), manifests.utilisation("cpu", 20))]
     outcome = overlay.run([*base, container_range(min={"cpu": "500m"})])
-    assert "CPU target 50% → 200%" in outcome.out
+    assert "CPU target 20% → 80%" in outcome.out
     assert "CPU is set by the minimum of 500m for a container in LimitRange sizes" in outcome.out
-    assert overlay.built(base)[1]["spec"]["metrics"] == [manifests.utilisation("cpu", 200)]
+    assert overlay.built(base)[1]["spec"]["metrics"] == [manifests.utilisation("cpu", 80)]
 
 
 def test_a_request_exactly_at_a_ratio_that_floating_point_refuses_gets_a_millicore_more():
@@ -84,7 +85,7 @@ def test_a_limit_that_a_limit_range_wants_is_not_removed(overlay, bounds):
 def test_a_limit_that_is_too_low_is_neither_kept_as_a_fix_nor_left_to_a_default(reason, request_in_gib):
     objects = [web(SMALL, {"memory": "1Gi"}), container_range(default={"memory": "8Gi"})]
     advice = proposing(objects, (1, None), (request_in_gib * GIB, None), reason=reason)
-    (finding,) = checked([advice], cluster_of(*objects)).held.values()
+    (finding,) = checked([advice], cluster_of(*objects), {}).held.values()
     assert finding.message.endswith("its default memory limit of 8Gi in place of none")
 
 
@@ -105,7 +106,9 @@ def test_a_raise_above_the_maximum_is_held_back_as_a_danger_while_the_other_reso
 
 def test_one_container_that_cannot_change_does_not_hold_back_another(overlay):
     objects = [
-        web(SMALL, SMALL, manifests.container("idle", SIZE, SIZE | {"cpu": "3"})),
+        web(
+            SMALL | {"cpu": "3"}, SMALL | {"cpu": "3"}, manifests.container("idle", SIZE, SIZE | {"cpu": "3"})
+        ),
         container_range(max={"cpu": "3"}),
     ]
     app, idle = overlay.scan(objects, {"web": (3.5, 0.5), "web/idle": IDLE})["containers"]
@@ -165,9 +168,9 @@ def test_pod_level_resources_get_no_patch_and_a_limit_no_lower_than_the_request(
     assert f"the pod itself is limited to 1Gi of memory: raise that to {needed}Mi or more" in notes
 
 
-def team(hard, **sizes):
+def team(hard, kind="StatefulSet", **sizes):
     """Workloads of one pod each, under a quota on CPU requests that has counted them."""
-    workloads = [web({"cpu": cpu, "memory": "1Gi"}, name=name) for name, cpu in sizes.items()]
+    workloads = [web({"cpu": cpu, "memory": "1Gi"}, name=name, kind=kind) for name, cpu in sizes.items()]
     in_use = f"{sum(Quantity.parse(each).milli_value for each in sizes.values())}m"
     return [*workloads, manifests.quota({"requests.cpu": hard}, {"requests.cpu": in_use})]
 
@@ -182,7 +185,7 @@ def test_two_raises_share_a_quota_in_the_same_way_whatever_the_scope(overlay, fl
 
 
 def test_the_graver_danger_gets_the_quota(overlay):
-    near_limit = web(SMALL, {"memory": "1Gi"}, name="b")
+    near_limit = web(SMALL, {"memory": "1Gi"}, name="b", kind="StatefulSet")
     a, _, quota = team("3", a="1", b="1")
     assert held(overlay.scan([a, near_limit, quota], {"a": BUSY, "b": (1.5, 0.99)})) == [("a", "OverQuota")]
 
@@ -224,12 +227,16 @@ def test_the_next_pod_of_an_idle_workload_must_fit_the_quota(overlay, hard, expe
 )
 def test_a_raise_leaves_quota_for_workloads_that_have_no_pod_yet(overlay, kind, cpus, is_held):
     others = [web({"cpu": cpu}, name=f"other-{n}", kind=kind) for n, cpu in enumerate(cpus)]
-    objects = [web(SMALL), *others, manifests.quota({"requests.cpu": "3"})]
+    objects = [web(SMALL, kind="StatefulSet"), *others, manifests.quota({"requests.cpu": "3"})]
     assert held(overlay.scan(objects, {"web": BUSY})) == [("web", "OverQuota")] * is_held
 
 
 def test_a_raised_cronjob_keeps_the_quota_for_its_new_size(overlay):
-    objects = [web(SMALL, name="a", kind="CronJob"), web(SMALL), manifests.quota({"requests.cpu": "3"})]
+    objects = [
+        web(SMALL, name="a", kind="CronJob"),
+        web(SMALL, kind="StatefulSet"),
+        manifests.quota({"requests.cpu": "3"}),
+    ]
     assert held(overlay.scan(objects, {"a": BUSY, "web": BUSY})) == [("web", "OverQuota")]
 
 
@@ -244,7 +251,7 @@ def test_a_quota_for_the_default_priority_class_applies(overlay):
 
 @pytest.mark.parametrize(("hard", "is_tight"), [("2", True), ("4", False)])
 def test_a_scan_notes_a_quota_with_no_room_for_a_rolling_update(overlay, hard, is_tight):
-    (row,) = overlay.scan(team(hard, web="2"))["containers"]
+    (row,) = overlay.scan(team(hard, "Deployment", web="2"))["containers"]
     assert ("NoRoomToSurge" in [each["reason"] for each in row["notes"]]) == is_tight
 
 
@@ -260,14 +267,14 @@ def test_a_scan_holds_back_a_pod_that_no_node_could_take(overlay):
 )
 def test_where_limit_ranges_are_unknown_nothing_changes_and_where_quotas_are_only_cuts(kind, changed, reason):
     cluster = replace(cluster_of(web()), unlisted=((kind, "shop"),))
-    result = checked([proposing([web()], (3, None), (GIB, None))], cluster)
+    result = checked([proposing([web()], (3, None), (GIB, None))], cluster, {})
     assert [each.resource for resizing in result.accepted.values() for each in resizing.changes] == changed
     assert [each.reason for each in result.held.values()] == [reason]
 
 
 def test_where_quotas_are_unknown_no_limit_is_added():
     cluster = replace(cluster_of(web()), unlisted=(("ResourceQuota", ""),))
-    assert checked([proposing([web()], (2, 3), (4 * GIB, None))], cluster).accepted == {}
+    assert checked([proposing([web()], (2, 3), (4 * GIB, None))], cluster, {}).accepted == {}
 
 
 def test_only_a_guaranteed_pod_is_lifted_to_whole_cores():
@@ -304,11 +311,11 @@ def test_all_the_pods_of_a_parallel_run_must_fit_the_quota(overlay):
 
 
 @pytest.mark.parametrize(
-    ("cores", "hard"), [pytest.param(0.5, "6400m", id="at-its-start"), pytest.param(3, "10", id="at-its-end")]
+    ("cores", "hard"), [pytest.param(0.5, "6400m", id="a-cut"), pytest.param(2.2, "7", id="a-raise")]
 )
 def test_a_rolling_update_needs_room_for_an_extra_pod(cores, hard):
     objects = [web(replicas=3), manifests.quota({"cpu": hard})]
-    result = checked([proposing(objects, (cores, None), (4 * GIB, None))], cluster_of(*objects))
+    result = checked([proposing(objects, (cores, None), (4 * GIB, None))], cluster_of(*objects), {})
     assert result.tight == result.accepted.keys() != set()
 
 
@@ -324,3 +331,75 @@ def test_a_plan_for_part_of_a_namespace_shares_its_quota_as_a_scan_does(overlay)
     objects = [a, b, *pods_of(a, nodeName="n"), *pods_of(b, nodeName="n"), manifests.node("n"), quota]
     made = overlay.run(objects, {"a": BUSY, "b": BUSY}, "-l", "app=b", "-o", "json", command="plan").document
     assert [(each["name"], each["reason"]) for each in made["heldBack"]] == [("b", "OverQuota")]
+
+
+@pytest.mark.parametrize(
+    ("size", "usage", "advice", "needs"),
+    [
+        pytest.param(("128Mi", "1Gi"), 0.9, (GIB, GIB), "1153Mi", id="the-request"),
+        pytest.param(("900Mi", "900Mi"), 0.875, (1020 * MIB, GIB), "1120Mi", id="the-limit"),
+    ],
+)
+def test_a_raise_goes_as_far_as_the_maximum_and_says_what_is_missing(overlay, size, usage, advice, needs):
+    objects = [web({"memory": size[0]}, {"memory": size[1]}), container_range(max={"memory": "1Gi"})]
+    (row,) = overlay.scan(objects, {"web": (0.2, usage)})["containers"]
+    assert tuple(row["memory"]["advice"].values()) == pytest.approx(advice, abs=5 * MIB)
+    assert row["danger"]
+    text = overlay.run(objects, {"web": (0.2, usage)}, "-o", "markdown").out
+    for each in text, overlay.files()["shop_deployment_web.yaml"]:
+        assert f"app needs {needs} of memory, which is over the maximum of 1Gi" in each
+
+
+def test_a_raise_of_whole_cores_stops_at_the_last_whole_core_under_the_maximum():
+    objects = [web(SMALL, SMALL), container_range(max={"cpu": "2500m"})]
+    assert accepted_size(objects, (4, 4), (GIB, GIB))["cpu"] == ("2", "2")
+
+
+@pytest.mark.parametrize(
+    ("limit", "proposed"),
+    [
+        pytest.param("4", (3, 5), id="its-limit-would-fall"),
+        pytest.param("2", (0.5, 5), id="its-request-falls"),
+    ],
+)
+def test_nothing_falls_to_fit_under_a_maximum(limit, proposed):
+    objects = [web(SMALL, {"cpu": limit}), container_range(max={"cpu": "3"})]
+    result = checked([proposing(objects, proposed, (GIB, None))], cluster_of(*objects), {})
+    assert (result.accepted, [each.reason for each in result.held.values()]) == ({}, ["OutsideLimitRange"])
+
+
+@pytest.mark.parametrize(("hard", "is_held"), [("3900m", False), ("3400m", True), ("2400m", False)])
+def test_a_raise_does_not_take_the_room_that_its_rolling_update_has_today(hard, is_held):
+    objects = [web(SMALL, replicas=2), manifests.quota({"cpu": hard})]
+    result = checked([proposing(objects, (1.2, None), (GIB, None))], cluster_of(*objects), {})
+    assert [each.reason for each in result.held.values()] == ["OverQuota"] * is_held
+
+
+@pytest.mark.parametrize(("kind", "is_held"), [("Deployment", True), ("StatefulSet", False)])
+def test_a_raise_leaves_room_for_the_rolling_update_of_another(overlay, kind, is_held):
+    objects = [web(SMALL, kind="StatefulSet"), web(SIZE, name="b", kind=kind), manifests.quota({"cpu": "5"})]
+    assert held(overlay.scan(objects, {"web": BUSY})) == [("web", "OverQuota")] * is_held
+
+
+def test_a_raised_deployment_keeps_room_for_a_surge_pod_of_its_new_size(overlay):
+    objects = [web(SMALL, name="a"), web(SMALL, kind="StatefulSet"), manifests.quota({"cpu": "4600m"})]
+    assert held(overlay.scan(objects, {"a": BUSY, "web": BUSY})) == [("web", "OverQuota")]
+
+
+@pytest.mark.parametrize("pods_now", [2, 10])
+@pytest.mark.parametrize(
+    ("busy", "hard", "is_held"),
+    [("web", "12", True), ("web", "20", False), ("other", "11500m", True), ("other", "12", False)],
+)
+def test_a_raise_must_fit_the_quota_at_the_peak_whatever_the_hour(
+    plimsoll, tmp_path, pods_now, busy, hard, is_held
+):
+    scaled = web(SMALL, kind="StatefulSet", replicas=pods_now)
+    objects = [scaled, web(SMALL, name="other", kind="StatefulSet"), manifests.quota({"cpu": hard})]
+    cores = {"web": 0.9, "other": 0.9} | {busy: 1.5}
+    usage = {
+        "web": daily("web", 2, 10, cores=cores["web"], gibibytes=0.9),
+        "other": daily("other", 1, 1, cores=cores["other"], gibibytes=0.9),
+    }
+    document = plimsoll("scan", *source_flags(tmp_path, objects, usage), "-o", "json").document
+    assert held(document) == [(busy, "OverQuota")] * is_held

@@ -22,7 +22,7 @@ WEB = web()
 MESH = [
     WEB,
     *pods_of(WEB, manifests.container("proxy", SIZE)),
-    manifests.autoscaler(WEB, manifests.utilisation("cpu", 50)),
+    manifests.autoscaler(WEB, manifests.utilisation("cpu", 5)),
 ]
 MESH_USAGE = {"web": IDLE, "web/proxy": IDLE}
 
@@ -79,7 +79,7 @@ def test_with_an_injected_sidecar_every_report_gives_the_figures_of_the_patch(ov
     patched, autoscaler = overlay.built([MESH[0], MESH[-1]])
     total = 2 + float(Quantity.parse(resources_of(patched)["requests"]["cpu"]))
     target = as_v1(autoscaler)["spec"]["targetCPUUtilizationPercentage"]
-    assert target == round(50 * 4 / total)
+    assert target == round(5 * 4 / total)
 
     assert document["totals"]["cpu"]["advised"] == pytest.approx(total)
     assert [each["hpa"][0]["advisedTarget"] for each in document["containers"]] == [target, target]
@@ -87,7 +87,7 @@ def test_with_an_injected_sidecar_every_report_gives_the_figures_of_the_patch(ov
         overlay.run(MESH, MESH_USAGE, "-o", output).out for output in ("table", "markdown", "html", "csv")
     )
     assert f"4.00 → {total:.2f} cores" in table
-    assert f"HPA web needs CPU target 50% → {target}%" in table
+    assert f"HPA web needs CPU target 5% → {target}%" in table
     assert f"| CPU | 4.0 | {total:.1f} | cores |" in markdown
     assert f"Request {1 - total / 4:.0%} less CPU" in page
     rows = [
@@ -102,7 +102,7 @@ def test_an_injected_sidecar_is_worth_only_its_own_cut_and_has_its_own_hpa_targe
     document = overlay.scan(MESH, MESH_USAGE)
     (entry,), request = document["byHand"], document["containers"][1]["cpu"]["advice"]["request"]
     assert entry["saving"]["cpu"] == pytest.approx(2 - request)
-    assert entry["hpa"][0]["advisedTarget"] == round(50 * 4 / (2 * request))
+    assert entry["hpa"][0]["advisedTarget"] == round(5 * 4 / (2 * request))
 
 
 def test_a_limit_that_admission_sets_cannot_be_removed_by_a_patch(overlay):
@@ -132,27 +132,27 @@ def test_under_keda_the_request_comes_only_with_the_triggers_new_value(overlay):
 @pytest.mark.parametrize(("cores", "counted"), [(1.901, 2), (1.9, 1.9)])
 def test_a_change_too_small_for_a_patch_counts_nowhere(cores, counted):
     advice, cluster = proposing([WEB], (cores, None), (4 * GIB, None)), cluster_of(WEB)
-    (result,) = triage([advice], cluster)
+    (result,) = triage([advice], cluster, {})
     cpu = result.containers[0].resources[Resource.CPU]
     assert (result.reserved[Resource.CPU], cpu.advised.request) == ((2, counted), counted)
     assert cpu.reason == ("RightSized" if counted == 2 else "Oversized")
-    assert bool(checked([advice], cluster).accepted) == (counted != 2)
+    assert bool(checked([advice], cluster, {}).accepted) == (counted != 2)
 
 
 def test_a_small_change_that_answers_a_danger_gets_a_patch():
     advice = proposing([WEB], (2.01, None), (4 * GIB, None), reason=Reason.UNDERSIZED)
-    assert len(checked([advice], cluster_of(WEB)).accepted) == 1
+    assert len(checked([advice], cluster_of(WEB), {}).accepted) == 1
 
 
 def test_a_small_change_that_is_refused_is_not_listed():
     cluster = cluster_of(WEB, manifests.quota({"cpu": "2"}))
-    result = checked([proposing([WEB], (2.01, None), (GIB, None))], cluster)
+    result = checked([proposing([WEB], (2.01, None), (GIB, None))], cluster, {})
     assert (len(result.accepted), result.held) == (1, {})
 
 
 def test_a_small_change_that_is_all_that_passes_the_check_gets_no_patch():
     cluster = cluster_of(WEB, manifests.quota({"memory": "4Gi"}))
-    result = checked([proposing([WEB], (1.99, None), (8 * GIB, None))], cluster)
+    result = checked([proposing([WEB], (1.99, None), (8 * GIB, None))], cluster, {})
     assert (result.accepted, [each.reason for each in result.held.values()]) == ({}, ["OverQuota"])
 
 

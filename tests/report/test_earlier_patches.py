@@ -121,7 +121,7 @@ KEDA_HPA = SCALED[1] | {
     ("objects", "why"),
     [
         pytest.param(
-            [*SCALED, container_range(min={"cpu": "1"})], "under the minimum of 1", id="limit-range"
+            [*SCALED, container_range(min={"cpu": "2"})], "under the minimum of 2", id="limit-range"
         ),
         pytest.param([web(SIZE, LIMITS, owner=manifests.resource("Shop", "x"))], "an operator", id="owned"),
         pytest.param([WEB, KEDA_HPA], "no patch can change the target", id="keda"),
@@ -154,10 +154,10 @@ def test_an_unmerged_raise_cannot_take_the_quota_that_a_new_one_has(overlay):
 
 
 def test_unmerged_raises_share_a_quota(overlay, plimsoll):
-    objects = [web({"cpu": "1"}, name=name) for name in "ab"]
+    objects = [web({"cpu": "1"}, name=name, kind="StatefulSet") for name in "ab"]
     overlay.scan(objects, dict.fromkeys("ab", (1.5, 0.25)))
     scan_without_history(overlay, plimsoll, [*objects, manifests.quota({"cpu": "3"})])
-    assert overlay.files().keys() == {"kustomization.yaml", "shop_deployment_a.yaml"}
+    assert overlay.files().keys() == {"kustomization.yaml", "shop_statefulset_a.yaml"}
 
 
 def test_deleting_a_workloads_file_drops_the_patches_of_its_hpa(overlay):

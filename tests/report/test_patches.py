@@ -244,3 +244,43 @@ def test_a_kind_of_the_same_name_in_another_group_is_left_alone(overlay):
     overlay.scan([ours])
     patched, same = overlay.built([ours, theirs])
     assert (patched != ours, same) == (True, theirs)
+
+
+def port(name, **fields):
+    return {"name": name, "containerPort": 8080, **fields}
+
+
+def spread(when):
+    return {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": when}
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "CronJob"])
+@pytest.mark.parametrize(
+    ("of_container", "of_pod"),
+    [
+        ({"env": [{"name": "OPTS", "value": "-Xmx1g"}, {"name": "OPTS", "value": "$(OPTS) -v"}]}, {}),
+        ({"ports": [port("http"), port("metrics")]}, {}),
+        ({"ports": [port("tcp"), port("udp", protocol="UDP")]}, {}),
+        ({}, {"hostAliases": [{"ip": "192.0.2.1", "hostnames": [name]} for name in "ab"]}),
+        ({}, {"topologySpreadConstraints": [spread("DoNotSchedule"), spread("ScheduleAnyway")]}),
+    ],
+    ids=["env", "ports", "protocols", "aliases", "spread"],
+)
+def test_a_patch_drops_no_entry_of_a_list_that_repeats_a_key(overlay, kind, of_container, of_pod):
+    base = web(kind=kind, pod=of_pod)
+    template_of(base)["spec"]["containers"][0] |= of_container
+    for _ in range(2):
+        overlay.scan([base])
+        (built,) = overlay.built([base])
+        assert resources_of(built) != resources_of(base)
+        resources_of(built).update(resources_of(base))
+        assert built == base
+
+
+def test_markdown_gives_the_notes_and_only_the_reasons_of_what_changes(overlay):
+    base = web({"cpu": "2", "memory": "1Gi"}, {"cpu": "2500m", "memory": "1Gi"})
+    objects = [base, container_range(max={"memory": "1Gi"}), manifests.quota({"cpu": "2"})]
+    text = overlay.run(objects, {"web": (0.2, 0.99)}, "-o", "markdown").out
+    assert "| Deployment shop/web | Oversized | app CPU request 2 → " in text
+    assert "| Deployment shop/web | NoRoomToSurge | the quota has no room for an extra pod" in text
+    assert "# NoRoomToSurge: " in overlay.files()["shop_deployment_web.yaml"]

@@ -13,7 +13,7 @@ from plimsoll.sizing.advise import advise
 from plimsoll.sizing.policy import DEFAULT_POLICIES, LimitPolicy, ResourcePolicy
 from plimsoll.sizing.risk import Horizon, Sizing
 from tests.builders import NOW, advice_for, cluster_of, recent, used
-from tests.lab.manifests import container, controller, pod, pod_spec
+from tests.lab.manifests import autoscaler, container, controller, pod, pod_spec, utilisation
 
 CPU, MEMORY = Resource
 TIMES = recent(14, 900)
@@ -52,6 +52,7 @@ def noise(spread, seed=1):
 
 
 GROWING = (1600 - 100 * AGE) * MIB
+WEEKEND_DIP = np.where(AGE % 7 < 2, 400 * MIB, 0)
 FOUR_GI = {"memory": "4Gi"}
 
 
@@ -67,6 +68,12 @@ def test_memory_that_grows_is_sized_for_the_horizon(horizon, expected):
 def test_a_limit_that_growth_would_reach_within_the_horizon_rises():
     advice = advised(history_of(MEMORY, {"a": GROWING}), {"memory": "2Gi"}, {"memory": "2200Mi"})
     assert shown(advice, MEMORY) == ("2645Mi", "2875Mi")
+    assert of(advice, MEMORY).reason == "NearLimit"
+
+
+def test_growth_is_sized_from_the_weekdays_though_the_scan_is_on_a_sunday():
+    advice = advised(history_of(MEMORY, {"a": GROWING - WEEKEND_DIP}), FOUR_GI)
+    assert of(advice, MEMORY).outcome.request == pytest.approx(2300 * MIB * 1.15, rel=0.01)
 
 
 def test_a_limit_is_not_lowered_below_twice_what_growth_will_reach():
@@ -85,6 +92,10 @@ def test_a_limit_is_not_lowered_below_twice_what_growth_will_reach():
         pytest.param((1600 - 100 * (AGE % 7)) * MIB * (1 + (AGE > 7)), False, id="under-an-earlier-peak"),
         pytest.param((1600 - AGE) * MIB, False, id="too-slowly-to-matter"),
         pytest.param(GIB * noise(0.3), False, id="noise"),
+        pytest.param(GROWING - WEEKEND_DIP, True, id="with-a-dip-at-weekends"),
+        pytest.param(GIB - WEEKEND_DIP, False, id="a-dip-alone"),
+        pytest.param((1600 - AGE) * MIB - WEEKEND_DIP, False, id="with-a-dip-and-too-slowly"),
+        pytest.param(np.where(AGE < 7, 2 * GIB, GIB) - WEEKEND_DIP, False, id="with-a-dip-and-one-step"),
     ],
 )
 def test_what_counts_as_growth(memory, grows):
@@ -198,6 +209,14 @@ def test_a_job_seen_only_as_each_run_starts_keeps_its_size(policy):
     assert shown(advice, MEMORY) == ("4Gi", "4Gi")
 
 
+@pytest.mark.parametrize(("step", "reason"), [(15, "ShortRuns"), (150, "Oversized")])
+def test_three_samples_do_not_measure_a_run_of_seconds(step, reason):
+    runs = {f"web-{day}-abcde": NOW - day * DAY - HOUR // 2 + step * np.arange(3) for day in range(14)}
+    pods = {name: Series.of(MEMORY, times, [25 * MIB] * 3) for name, times in runs.items()}
+    advice = advised(ContainerHistory({CPU: {}, MEMORY: pods}), FOUR_GI, kind="CronJob")
+    assert of(advice, MEMORY).reason == reason
+
+
 def test_many_short_runs_in_each_hour_are_not_taken_for_one_long_run():
     pods = {f"web-{time}-abcde": Series.of(CPU, [time], [0.05]) for time in TIMES.tolist()}
     advice = advised(ContainerHistory({CPU: pods, MEMORY: {}}), {"cpu": 1}, kind="CronJob")
@@ -283,3 +302,18 @@ def test_thin_history_gives_no_figure_where_a_usage_file_lacks_todays_request():
         [Workload(ref, 1, PodSpec((Container("app"),)))], history, (), DEFAULT_POLICIES, Sizing()
     )
     assert of(advice, CPU).proposal is None
+
+
+@pytest.mark.parametrize(
+    ("percent", "requests", "target"),
+    [
+        pytest.param(50, ["10m", "1100m"], 99, id="to-the-scaling-point"),
+        pytest.param(150, ["10m", "2"], 164, id="not-at-all-if-that-is-above-the-request"),
+    ],
+)
+def test_how_far_an_idle_workload_falls_under_an_hpa(percent, requests, target):
+    spec = pod_spec(container("proxy", {"cpu": "200m"}), container("app", {"cpu": 2}))
+    owner, idle = controller("Deployment", "web", spec), used(cpu=0.002)
+    advice = advice_for([owner, autoscaler(owner, utilisation("cpu", percent))], {"proxy": idle, "app": idle})
+    assert [CPU.show(each.resources[CPU].outcome.request) for each in advice.containers] == requests
+    assert [each.advised for each in advice.targets] == [target]

@@ -28,9 +28,8 @@ def targets(advice):
 @pytest.mark.parametrize(
     ("metrics", "expected"),
     [
-        pytest.param([utilisation("cpu", 50)], [("cpu", 50, 104)], id="over-all-containers"),
-        pytest.param([], [("cpu", 80, 167)], id="default-metric"),
-        pytest.param([utilisation("cpu", 50, "app")], [("cpu", 50, 228)], id="one-container"),
+        pytest.param([utilisation("cpu", 10)], [("cpu", 10, 21)], id="over-all-containers"),
+        pytest.param([utilisation("cpu", 20, "app")], [("cpu", 20, 91)], id="one-container"),
         pytest.param([utilisation("cpu", 50, "proxy")], [("cpu", 50, 50)], id="unchanged-container"),
         pytest.param(
             [
@@ -48,6 +47,11 @@ def targets(advice):
 def test_hpa_targets_as_the_app_falls_from_1000m_to_219m_beside_a_sidecar_of_500m(metrics, expected):
     deployment = web(container("app", FULL), initContainers=[sidecar("proxy", {"cpu": "500m"})])
     assert targets(advice_for([deployment, autoscaler(deployment, *metrics)], {"app": LIGHT})) == expected
+
+
+def test_an_hpa_with_no_metrics_scales_on_cpu():
+    deployment = web(container("app", FULL))
+    assert targets(advice_for([deployment, autoscaler(deployment)], {"app": LIGHT})) == [("cpu", 80, 100)]
 
 
 @given(st.integers(50, 4000), st.integers(20, 95), st.floats(0.02, 2))

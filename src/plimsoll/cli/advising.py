@@ -30,6 +30,7 @@ from plimsoll.sizing.risk import Horizon, Profile, Sizing, Strategy
 if TYPE_CHECKING:
     from plimsoll.collect.observation import Observation
     from plimsoll.model.objects import Cluster
+    from plimsoll.model.owners import Ref
     from plimsoll.model.workloads import Workload
     from plimsoll.plan.resizing import Resizing
     from plimsoll.report.scan.result import Scan
@@ -43,8 +44,8 @@ class Advising:
     sizing: Sizing
     patches: Path | None
     most_saving: float | None
-    # What `scan` last advised, and from which objects. `write_patches` reviews their earlier patches.
-    _scanned: tuple[Sequence["WorkloadAdvice"], "Cluster"] = field(init=False)
+    # What `scan` last advised, and against which objects and peaks. `write_patches` reviews earlier patches.
+    _scanned: tuple[Sequence["WorkloadAdvice"], "Cluster", dict["Ref", int]] = field(init=False)
 
     def observe_without_selector(self) -> "Observation":
         """Read the namespaces in scope whole, since the workloads that -l leaves out share their quotas."""
@@ -56,6 +57,7 @@ class Advising:
         """Return checked advice for the workloads of `whole` that -n and -l choose."""
         from plimsoll.collect.observe import narrowed
         from plimsoll.model.objects import Cluster
+        from plimsoll.plan.peak.peaks import peak_replicas
         from plimsoll.plan.triage import triage, workloads_to_advise
         from plimsoll.report.scan.result import Scan
         from plimsoll.sizing.advise import advise
@@ -68,8 +70,9 @@ class Advising:
         chosen = {each.ref for each in seen.workloads}
         workloads = workloads_to_advise(chosen, whole.workloads, cluster)
         advice = advise(workloads, whole.history, cluster.nodes, self.policies, sizing)
-        advice = [each for each in triage(advice, cluster) if each.workload.ref in chosen]
-        self._scanned = advice, cluster
+        peaks = peak_replicas(workloads, whole.history, cluster)
+        advice = [each for each in triage(advice, cluster, peaks) if each.workload.ref in chosen]
+        self._scanned = advice, cluster, peaks
         warnings = seen.warnings
         if sizing.strategy is not Strategy.PLIMSOLL and sizing != Sizing(sizing.strategy):
             warnings += (
@@ -83,9 +86,10 @@ class Advising:
             return []
         from plimsoll.collect.without_namespace import objects_without_namespace
         from plimsoll.plan.resizing import patch_of
+        from plimsoll.plan.template_check import TemplateCheck
         from plimsoll.report.patches import write_patches
 
-        advice, cluster = self._scanned
+        advice, cluster, peaks = self._scanned
         # --explain leaves out workloads that have changes, whose earlier patches must then stay.
         refs = {each.workload.ref for each in resizings} | {each.ref for each in held}
         reviewed = [each for each in advice if each.workload.ref in refs or patch_of(each) is None]
@@ -93,7 +97,7 @@ class Advising:
             self.patches,
             resizings,
             reviewed,
-            cluster,
+            TemplateCheck(cluster, peaks),
             objects_without_namespace(self.observe.source),
         )
         written = sum(bool(each.holder) for each in resizings)

@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import astuple, replace
 
 from plimsoll.collect.keda import ScaledObject, is_scaled_object
+from plimsoll.collect.merge_keys import repeats_merge_key
 from plimsoll.documents import without_nulls
 from plimsoll.model.objects import (
     Autoscaler,
@@ -103,7 +104,9 @@ def decode_object(api_version: str, kind: str, raw: msgspec.Raw | bytes) -> Obje
     if is_built_in(api_version, kind):
         item: Object = _DECODERS[EVERY_KIND[kind].shape].decode(raw)
         if isinstance(item, Controller):
-            return replace(item, kind=kind, api_version="")
+            # Only an object with no owner is ever patched.
+            repeats = not item.metadata.controller and repeats_merge_key(raw)
+            return replace(item, kind=kind, api_version="", repeats_merge_key=repeats)
         return replace(item, kind=kind) if isinstance(item, Extension) else item
     if is_scaled_object(api_version, kind):
         return _leniently(ScaledObject, raw) or ScaledObject(_DECODERS[Object].decode(raw).metadata)

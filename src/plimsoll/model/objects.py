@@ -209,6 +209,8 @@ class Controller(Object, frozen=True):
     spec: ControllerSpec = ControllerSpec()
     status: ControllerStatus = ControllerStatus()
     api_version: str = ""
+    # A list in its template has two entries with one key, such as the name of an environment variable.
+    repeats_merge_key: bool = False
 
     @property
     def template(self) -> PodTemplate | None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Literal
 
 from plimsoll.model.limit_range import defaults_of, exceeds_ratio
 from plimsoll.model.objects import LimitRange
@@ -12,6 +13,8 @@ from plimsoll.model.sizes import with_sizes
 from plimsoll.model.units import Resource
 from plimsoll.sizing.advice import (
     Figure,
+    Note,
+    NoteCode,
     Parts,
     Proposal,
     Reason,
@@ -24,16 +27,23 @@ from plimsoll.sizing.workload_advice import advised_sizes, with_parts
 
 
 def fitted(advice: WorkloadAdvice, ranges: Sequence[LimitRange]) -> WorkloadAdvice:
-    """Return the advice with its requests lifted to the ranges' minimums and limit-to-request ratios."""
+    """Return the advice with its requests lifted to the ranges' lower bounds, and its raises capped."""
     if not ranges:
         return advice
     is_guaranteed = bool(advice.qos and advice.qos[0] is QoS.GUARANTEED)
     before = {key: part for key, part in parts_of(advice.containers).items() if part.proposal}
     parts: Parts = {}
+    notes = []
     for key, part in before.items():
         parts[key] = _with_required_limit(part, ranges)
+        ceiling = min(_bounds(ranges, "max", "Container", part.resource), default=None)
+        if ceiling and (capped := _capped(parts[key], ceiling, is_guaranteed=is_guaranteed)):
+            needed = part.resource.show(max(filter(None, parts[key].advised)))
+            message = f"{key[0]} needs {needed} of {part.resource.label}, which is over the {ceiling.why}"
+            notes.append(Note(NoteCode.AT_MAXIMUM, message))
+            parts[key] = capped
         # The minimum comes first, since a limit may have to rise to it.
-        for floor in _minimums(ranges, "Container", part.resource):
+        for floor in _bounds(ranges, "min", "Container", part.resource):
             parts[key] = _lifted(parts[key], floor, is_guaranteed=is_guaranteed)
         for floor in _ratio_floors(ranges, "Container", part.resource, parts[key].advised.limit):
             parts[key] = _lifted(parts[key], floor, is_guaranteed=is_guaranteed)
@@ -42,6 +52,7 @@ def fitted(advice: WorkloadAdvice, ranges: Sequence[LimitRange]) -> WorkloadAdvi
     for key, part in parts.items():
         if floor_of_pod := _share_of_pod_floor(advice, parts, part, ranges):
             parts[key] = _lifted(part, floor_of_pod, is_guaranteed=is_guaranteed)
+    advice = replace(advice, notes=(*advice.notes, *notes))
     return with_parts(advice, {key: part for key, part in parts.items() if part is not before[key]})
 
 
@@ -61,12 +72,34 @@ def _with_required_limit(part: ResourceAdvice, ranges: Sequence[LimitRange]) -> 
     return part
 
 
-def _minimums(ranges: Sequence[LimitRange], subject: str, resource: Resource) -> Iterator[Figure]:
+def _capped(part: ResourceAdvice, ceiling: Figure, *, is_guaranteed: bool) -> ResourceAdvice | None:
+    """Return a raise that passes the ceiling cut off there, if some of it is left and nothing falls."""
+    proposal = part.proposal
+    if proposal is None or proposal.limit.value is None or proposal.limit.value <= ceiling.value:
+        return None
+    if _keeps_whole_cores(part, proposal, is_guaranteed=is_guaranteed):
+        ceiling = ceiling._replace(value=math.floor(ceiling.value))
+    capped = Proposal(proposal.request if proposal.request.value <= ceiling.value else ceiling, ceiling)
+    request, limit = part.current
+    if (
+        capped.size == part.current
+        or capped.request.value < (request or 0)
+        or not limit
+        or ceiling.value < limit
+    ):
+        return None
+    return replace(part, proposal=capped)
+
+
+def _bounds(
+    ranges: Sequence[LimitRange], side: Literal["min", "max"], subject: str, resource: Resource
+) -> Iterator[Figure]:
     for each in ranges:
         for item in each.spec.limits:
-            if item.type == subject and (least := item.min.get(resource)):
-                why = f"minimum of {least} for a {subject.lower()} in LimitRange {each.metadata.name}"
-                yield Figure(resource.amount(least), Rule.LIMIT_RANGE, why)
+            if item.type == subject and (bound := getattr(item, side).get(resource)):
+                name = "minimum" if side == "min" else "maximum"
+                why = f"{name} of {bound} for a {subject.lower()} in LimitRange {each.metadata.name}"
+                yield Figure(resource.amount(bound), Rule.LIMIT_RANGE, why)
 
 
 def _ratio_floors(
@@ -97,7 +130,7 @@ def _share_of_pod_floor(
     spec = with_sizes(advice.workload.spec, advised_sizes(advice.workload, parts))
     requested, limit = container_requests(spec)[resource], container_limits(spec).get(resource)
     floors = [
-        *_minimums(ranges, "Pod", resource),
+        *_bounds(ranges, "min", "Pod", resource),
         *_ratio_floors(ranges, "Pod", resource, resource.amount(limit) if limit else None),
     ]
     if not floors:
@@ -111,8 +144,12 @@ def _lifted(part: ResourceAdvice, floor: Figure, *, is_guaranteed: bool) -> Reso
     proposal = part.proposal
     if proposal is None or floor.value <= proposal.request.value:
         return part
-    has_whole_cores = part.resource is Resource.CPU and float(part.current.request or 0).is_integer()
-    if is_guaranteed and has_whole_cores and proposal.request.value == proposal.limit.value:
+    if _keeps_whole_cores(part, proposal, is_guaranteed=is_guaranteed):
         floor = floor._replace(value=math.ceil(floor.value))
     must_rise = proposal.limit.value is not None and proposal.limit.value < floor.value
     return replace(part, proposal=Proposal(floor, floor if must_rise else proposal.limit))
+
+
+def _keeps_whole_cores(part: ResourceAdvice, proposal: Proposal, *, is_guaranteed: bool) -> bool:
+    has_whole_cores = part.resource is Resource.CPU and float(part.current.request or 0).is_integer()
+    return is_guaranteed and has_whole_cores and proposal.request.value == proposal.limit.value

@@ -86,10 +86,10 @@ class Checked(NamedTuple):
     tight: set[Ref]
 
 
-def checked(advice: Iterable[WorkloadAdvice], cluster: Cluster) -> Checked:
+def checked(advice: Iterable[WorkloadAdvice], cluster: Cluster, peaks: Mapping[Ref, int]) -> Checked:
     """Return what becomes of the advice. Advice that a scan has checked already keeps its result."""
     result = Checked({}, {}, {}, set())
-    for each in triage(list(advice), cluster):
+    for each in triage(list(advice), cluster, peaks):
         ref = each.workload.ref
         if patch := patch_of(each):
             result.accepted[ref] = patch

@@ -1,6 +1,7 @@
 """The check of plan/check.py for a pod template, whose replicas all change and share their quotas."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
@@ -10,10 +11,11 @@ from plimsoll.capacity.ledger import Ledger
 from plimsoll.guard.marks import TAINT
 from plimsoll.model import limit_range, resource_quota
 from plimsoll.model.objects import Cluster, Metadata, Pod, PodSpec, ResourceQuota
+from plimsoll.model.owners import Ref
 from plimsoll.model.pods import effective_requests
 from plimsoll.model.resource_quota import Charge, charge_of
 from plimsoll.model.sizes import Sizes, changes, sizes_of, with_sizes
-from plimsoll.model.units import Resource
+from plimsoll.model.units import Resource, counted
 from plimsoll.model.workloads import Workload, find_workloads
 from plimsoll.plan.check import Ground, How, lack_of_room, own_faults, refused_by_namespace
 from plimsoll.plan.reasons import Finding, Reason
@@ -25,23 +27,30 @@ class TemplateCheck:
     """Checks new sizes, and books their growth against the quotas.
 
     One workload's cut never pays for another's growth, because any subset of the patches may be merged.
+    `peaks` has the most pods of each workload, so that the hour of the check does not matter.
     """
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, peaks: Mapping[Ref, int]) -> None:
         self.ground = _ground_of(cluster)
-        self._cluster = cluster
-        # Both are in thousandths, by namespace and name of quota.
+        self._cluster, self._peaks = cluster, peaks
+        # All are in thousandths, by namespace and name of quota.
         self._used: dict[tuple[str, str], Counter[str]] = {
             _key(each): quota_use(each, self.ground.ledger, status_may_lag=True) for each in cluster.quotas
         }
+        # What workloads add at their peaks to the pods that they have now.
+        self._at_peak: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
         self._booked: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-        # The largest next run of an idle workload. Runs that do not fit at once wait for each other.
+        # The largest run of an idle workload, or surge pod of a rolling update. They wait for each other.
         self._next_run: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+        # The Deployments whose surge pod fits today.
+        self._surging: set[tuple[Ref, str]] = set()
         workloads = find_workloads(cluster) if cluster.quotas else []
         for workload in workloads:
             self._count_replicas_without_pods(workload)
+            self._count_pods_of_peak(workload)
         for workload in workloads:
             self._keep_room_for_next_run(workload)
+            self._keep_room_to_surge(workload)
 
     def finding(self, advice: WorkloadAdvice, sizes: Sizes, booked: Sizes) -> Finding | None:
         """Return the first thing in the way of `sizes`. The workload's quota is booked up to `booked`."""
@@ -79,19 +88,22 @@ class TemplateCheck:
             growth = self._growth(quota, workload, sizes, booked)
             if self._running(workload):
                 self._booked[_key(quota)] += growth
+                self._next_run[_key(quota)] |= self._surge(quota, workload, sizes)
             else:
                 self._next_run[_key(quota)] |= growth
 
     def has_room_to_surge(self, workload: Workload, sizes: Sizes) -> bool:
         """Return whether the quotas admit the extra pod of a rolling update, at its start and at its end."""
-        for quota in self.ground.quotas_in(workload.ref.namespace):
-            old, new = self._charge(workload, {}), self._charge(workload, sizes)
-            at_start = resource_quota.total(quota, [(new, 1)])
-            at_end = resource_quota.total(quota, [(new, workload.replicas), (old, 1 - workload.replicas)])
-            room = resource_quota.room(quota, self._used[_key(quota)], at_start | at_end)
-            if room and not room.times:
-                return False
-        return True
+        quotas = self.ground.quotas_in(workload.ref.namespace)
+        return all(self._can_surge(each, workload, sizes) for each in quotas)
+
+    def _can_surge(self, quota: ResourceQuota, workload: Workload, sizes: Sizes) -> bool:
+        old, new, pods = self._charge(workload, {}), self._charge(workload, sizes), self._running(workload)
+        at_start = resource_quota.total(quota, [(new, 1)])
+        at_end = resource_quota.total(quota, [(new, pods), (old, 1 - pods)])
+        used = self._used[_key(quota)] + self._at_peak[_key(quota)]
+        room = resource_quota.room(quota, used, at_start | at_end)
+        return room is None or room.times > 0
 
     def _admitted(self, workload: Workload, sizes: Sizes) -> PodSpec:
         """Return a new pod's spec, with the defaults, priority and overhead that admission gives it."""
@@ -127,11 +139,14 @@ class TemplateCheck:
             growth = self._growth(quota, workload, sizes, booked)
             others = self._booked[_key(quota)].copy()
             if self._running(workload):
-                others += self._next_run[_key(quota)]
+                others += self._next_run[_key(quota)] | self._surge(quota, workload, sizes)
+            others += self._at_peak[_key(quota)]
             room = resource_quota.room(quota, self._used[_key(quota)] + others, growth)
             if room and not room.times:
-                after = " after other raises and CronJobs' runs" * any(others[key] for key in growth)
-                return Finding(Reason.QUOTA, f"{room.left}{after}, and its pods together add {room.wanted}")
+                is_shared = any(others[key] for key in growth)
+                after = " beside peaks, rolling updates, CronJobs' runs and other raises" * is_shared
+                pods = counted(self._running(workload) or _pods_of_a_run(workload), "pod")
+                return Finding(Reason.QUOTA, f"{room.left}{after}, and {pods} would add {room.wanted}")
         return None
 
     def _growth(self, quota: ResourceQuota, workload: Workload, sizes: Sizes, booked: Sizes) -> Counter[str]:
@@ -141,8 +156,17 @@ class TemplateCheck:
         old, new = (resource_quota.total(quota, [(self._charge(workload, s), pods)]) for s in (booked, sizes))
         return new - old if running else Counter({key: new[key] for key in new - old})
 
+    def _surge(self, quota: ResourceQuota, workload: Workload, sizes: Sizes) -> Counter[str]:
+        """Return the extra pod of a rolling update, which a raise must leave room for if it has it today."""
+        pods = int((workload.ref, quota.metadata.name) in self._surging)
+        return resource_quota.total(quota, [(self._charge(workload, sizes), pods)])
+
     def _running(self, workload: Workload) -> int:
-        """Return how many of its pods run. A DaemonSet's manifest does not say, so each node counts."""
+        """Return how many of its pods run at its peak."""
+        return max(self._replicas(workload), self._peaks.get(workload.ref, 0))
+
+    def _replicas(self, workload: Workload) -> int:
+        """Return how many of its pods run now. A DaemonSet's manifest does not say, so each node counts."""
         if workload.ref.kind == "DaemonSet" and not (workload.replicas or workload.pods):
             return max(len(self._cluster.nodes), 1)
         return workload.replicas
@@ -165,8 +189,14 @@ class TemplateCheck:
     def _count_replicas_without_pods(self, workload: Workload) -> None:
         """In manifests a quota has no status and a workload no pods, so its replicas stand for them."""
         for quota in () if workload.pods else self.ground.quotas_in(workload.ref.namespace):
-            use = resource_quota.total(quota, [(self._charge(workload, {}), self._running(workload))])
+            use = resource_quota.total(quota, [(self._charge(workload, {}), self._replicas(workload))])
             self._used[_key(quota)].update({k: n for k, n in use.items() if k not in quota.status.used})
+
+    def _count_pods_of_peak(self, workload: Workload) -> None:
+        now = sum(pod.active for pod in workload.pods) if workload.pods else self._replicas(workload)
+        extra = self._peaks.get(workload.ref, 0) - now
+        for quota in self.ground.quotas_in(workload.ref.namespace) if extra > 0 else ():
+            self._at_peak[_key(quota)] += resource_quota.total(quota, [(self._charge(workload, {}), extra)])
 
     def _keep_room_for_next_run(self, workload: Workload) -> None:
         is_waiting = workload.ref.kind == "CronJob" and not workload.replicas
@@ -176,6 +206,18 @@ class TemplateCheck:
             # A run that does not fit today would hold back every raise, and still not fit.
             if room and room.times:
                 self._next_run[_key(quota)] |= run
+
+    def _keep_room_to_surge(self, workload: Workload) -> None:
+        for quota in self.ground.quotas_in(workload.ref.namespace) if surges(workload) else ():
+            if self._can_surge(quota, workload, {}):
+                self._surging.add((workload.ref, quota.metadata.name))
+                self._next_run[_key(quota)] |= self._surge(quota, workload, {})
+
+
+def surges(workload: Workload) -> bool:
+    """Return whether a change of its template starts a new pod before it ends an old one."""
+    holder = holder_of(workload)
+    return bool(holder and holder.kind == "Deployment" and workload.replicas)
 
 
 def _pods_of_a_run(workload: Workload) -> int:

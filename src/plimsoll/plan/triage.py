@@ -7,7 +7,7 @@
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from plimsoll.model.objects import Cluster, PodSpec
@@ -18,7 +18,7 @@ from plimsoll.model.units import MIB, Resource
 from plimsoll.model.workloads import Workload
 from plimsoll.plan.limit_range_fit import fitted
 from plimsoll.plan.reasons import Finding, Reason
-from plimsoll.plan.template_check import TemplateCheck
+from plimsoll.plan.template_check import TemplateCheck, surges
 from plimsoll.plan.templates import as_created, holder_of, resources_by_name, template_of, unpatchable
 from plimsoll.sizing.advice import (
     Figure,
@@ -65,15 +65,17 @@ def workloads_to_advise(
     ]
 
 
-def triage(advice: Sequence[WorkloadAdvice], cluster: Cluster) -> list[WorkloadAdvice]:
+def triage(
+    advice: Sequence[WorkloadAdvice], cluster: Cluster, peaks: Mapping[Ref, int]
+) -> list[WorkloadAdvice]:
     """Return the advice, in the same order, with every proposal that gets no patch marked as withheld.
 
-    `advice` should cover all the workloads that `workloads_to_advise` returns.
+    `advice` should cover all the workloads that `workloads_to_advise` returns, and `peaks` their most pods.
     """
     unchecked = [each for each in advice if each.workload.has_manifest and not each.is_checked]
     if not unchecked:
         return list(advice)
-    check = TemplateCheck(cluster)
+    check = TemplateCheck(cluster, peaks)
     # Where a quota cannot take every raise, the gravest danger gets it.
     unchecked.sort(key=lambda each: (each.gravest.rank, each.workload.ref))
     cases = [
@@ -126,9 +128,8 @@ class _Triage:
             if key not in self.patched and key not in withheld
         }
         advice = _with_withheld(with_parts(replace(self.advice, is_checked=True), too_small), withheld)
-        holder = holder_of(workload)
-        surges = self.patched and holder and holder.kind == "Deployment" and workload.replicas
-        if surges and not self.check.has_room_to_surge(workload, advised_sizes(workload, self.patched)):
+        sizes = advised_sizes(workload, self.patched)
+        if sizes and surges(workload) and not self.check.has_room_to_surge(workload, sizes):
             return replace(advice, notes=(*advice.notes, _NO_ROOM_TO_SURGE))
         return advice
 

@@ -16,9 +16,11 @@ from plimsoll.report.tables import (
     unpatched_dangers_table,
 )
 from plimsoll.report.text import printable
+from plimsoll.sizing.advice import NoteCode, parts_of
 
 # GitHub takes 65,536 characters.
 _MOST_ROWS = 100
+_NOTES_OF_OTHER_TABLES = NoteCode.BY_HAND, NoteCode.HELD_BACK
 # Entities, since a backslash does not stop GitHub from making links and mentions.
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&#!~$@]|:(?=//)|(?<=www)\.")
 
@@ -58,10 +60,23 @@ def render_plan(outcome: Outcome, resizings: Sequence[Resizing]) -> str:
 
 def _changes(resizings: Sequence[Resizing]) -> Iterator[str]:
     rows: list[tuple[str, ...]] = [
-        (title_of(each.workload), each.advice.gravest, described(each.changes, each.targets))
-        for each in resizings
+        (title_of(each.workload), _reasons(each), described(each.changes, each.targets)) for each in resizings
     ]
-    return _table(Table(("WORKLOAD", "REASON", "CHANGES"), rows, "<<<"))
+    yield from _table(Table(("WORKLOAD", "REASON", "CHANGES"), rows, "<<<"))
+    notes: list[tuple[str, ...]] = [
+        (title_of(each.workload), *note)
+        for each in resizings
+        for note in each.advice.notes
+        if note.code not in _NOTES_OF_OTHER_TABLES
+    ]
+    yield from _table(Table(("BEFORE YOU MERGE", "NOTE", "WHAT TO KNOW"), notes, "<<<"))
+
+
+def _reasons(resizing: Resizing) -> str:
+    """Return the reasons of the changes that are made, so that no danger without a patch looks fixed."""
+    parts = parts_of(resizing.advice.containers)
+    reasons = {parts[each.container, each.resource].reason for each in resizing.changes}
+    return ", ".join(sorted(reasons, key=lambda each: each.rank))
 
 
 def _table(table: Table) -> Iterator[str]:

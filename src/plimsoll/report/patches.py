@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from plimsoll.errors import PlimsollError
-from plimsoll.model.objects import Autoscaler, Cluster, Controller, PodSpec
+from plimsoll.model.objects import Autoscaler, Controller, PodSpec
 from plimsoll.model.owners import Ref
 from plimsoll.model.pods import qos_class
 from plimsoll.model.sizes import Change, Sizes, changes, sizes_of, with_sizes
@@ -17,15 +17,18 @@ from plimsoll.report.formats import Document
 from plimsoll.report.kustomize import autoscalers, sizes
 from plimsoll.report.kustomize.files import Address, File, autoscaler_stem, presence_check, stem_of, text_of
 from plimsoll.report.kustomize.folder import Folder
-from plimsoll.sizing.advice import Rule, TargetAdvice, WorkloadAdvice, parts_of
+from plimsoll.sizing.advice import RULES_OF_OTHER_OBJECTS, NoteCode, TargetAdvice, WorkloadAdvice, parts_of
 from plimsoll.sizing.autoscaling import advise_targets
+
+# The notes that whoever merges a patch should read, and that its other comments do not cover.
+_NOTES = NoteCode.MEMORY_GROWS, NoteCode.UNEVEN_PODS, NoteCode.NO_ROOM_TO_SURGE, NoteCode.AT_MAXIMUM
 
 
 def write_patches(
     path: Path,
     resizings: Sequence[Resizing],
     scanned: Sequence[WorkloadAdvice],
-    cluster: Cluster,
+    check: TemplateCheck,
     without_namespace: Collection[Ref],
 ) -> list[str]:
     """Write a patch for each resizing, review the earlier patches of `scanned`, and return warnings.
@@ -33,7 +36,7 @@ def write_patches(
     `without_namespace` are the objects whose manifests name no namespace.
     """
     wanted = {each.workload.ref: each.sizes for each in resizings}
-    check, warnings = TemplateCheck(cluster), list[str]()
+    warnings: list[str] = []
     for each in resizings:
         check.book(each.workload, each.sizes, {})
     try:
@@ -72,7 +75,6 @@ class _WorkloadPatch:
         self._workload, self._without_namespace = advice.workload, without_namespace
         self._stem = stem_of(holder.metadata.namespace, holder.kind, holder.metadata.name)
         self._name = f"{self._stem}.yaml"
-        self._is_custom = bool(holder.api_version) or holder.kind not in sizes.API_VERSIONS
 
     def update(self, new: Sizes, check: TemplateCheck) -> list[str]:
         """Give the workload these sizes, keep what should stay of its earlier patch, and return warnings."""
@@ -103,7 +105,7 @@ class _WorkloadPatch:
         documents = self._folder.read(self._name)
         if not documents:
             stated = sizes.Stated({}, set())
-        elif self._is_custom:
+        elif isinstance(documents[0], list):
             stated = sizes.read_json_patch(self._template, documents[0])
         else:
             stated = sizes.read_merge_patch(self._holder, documents[0])
@@ -134,7 +136,7 @@ class _WorkloadPatch:
         address = self._address(
             holder.api_version or sizes.API_VERSIONS.get(holder.kind, ""), holder.kind, holder
         )
-        if self._is_custom:
+        if not sizes.can_merge(holder):
             operations = list(sizes.json_patch(holder, self._template, stated))
             self._folder.put(File(self._name, text_of(comments, [operations]), target=address.target))
             self._folder.put(presence_check(presence, address))
@@ -189,8 +191,8 @@ class _WorkloadPatch:
             if own := [each for each in found if (each.container, each.resource) == key]:
                 yield ", ".join(map(str, own))
                 yield f"  {part.reason}: {part.message}"
-                if part.proposal and part.proposal.request.rule is Rule.LIMIT_RANGE:
-                    yield f"  The request is lifted to the {part.proposal.request.why}."
+                if part.proposal and part.proposal.request.rule in RULES_OF_OTHER_OBJECTS:
+                    yield f"  The request is set by the {part.proposal.request.why}."
         for target in targets:
             if target.advised != target.current:
                 yield f"HPA {target.autoscaler}: {target}, to scale at the same usage"
@@ -200,6 +202,7 @@ class _WorkloadPatch:
         )
         if before != after:
             yield f"The QoS class changes from {before} to {after}."
+        yield from (f"{each.code}: {each.message}" for each in self._advice.notes if each.code in _NOTES)
         stated_now = figures_for(self._workload, self._template, new)
         if kept := {key: amount for key, amount in patch.figures.items() if key not in stated_now}:
             yield f"Kept from an earlier patch: {_described(kept)}"

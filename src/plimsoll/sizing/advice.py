@@ -66,6 +66,10 @@ class Rule(StrEnum):
     LIMIT_RANGE = "LimitRange"
 
 
+# Usage does not explain a request that one of these has set, so reports name the rule.
+RULES_OF_OTHER_OBJECTS = Rule.LIMIT_RANGE, Rule.SCALING_POINT
+
+
 class NoteCode(StrEnum):
     """What else to know before changing a workload."""
 
@@ -82,6 +86,7 @@ class NoteCode(StrEnum):
     BY_HAND = "ByHand"
     HELD_BACK = "HeldBack"
     NO_ROOM_TO_SURGE = "NoRoomToSurge"
+    AT_MAXIMUM = "AtLimitRangeMax"
 
 
 class Note(NamedTuple):

@@ -1,6 +1,6 @@
 """Keeping an HPA's scaling point where it is. Its target is a share of requests, so it moves with them."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from plimsoll.model.objects import PodSpec
 from plimsoll.model.pods import effective_requests, pod_level_requests
@@ -60,11 +60,28 @@ def _requested(spec: PodSpec, resource: Resource, container: str | None) -> floa
 
 def scaling_point(workload: Workload, container: str, resource: Resource) -> float:
     """Return the usage at which an HPA that counts this container adds pods, or 0 if none does."""
+    return _highest_point(workload, resource, (None, container))
+
+
+def point_to_reserve(workload: Workload, container: str, resource: Resource) -> float:
+    """Return the scaling point that this container's request should cover, or 0.
+
+    A full node supplies no more than the request, so a pod that requests less may never make its HPA act.
+    The scaling point of a whole pod falls to the container with the largest request.
+    """
+    spec = workload.spec
+    largest = max(spec.long_running, key=lambda each: _requested(spec, resource, each.name) or 0)
+    return _highest_point(
+        workload, resource, (None, container) if largest.name == container else (container,)
+    )
+
+
+def _highest_point(workload: Workload, resource: Resource, containers: Collection[str | None]) -> float:
     return max(
         (
             (_requested(workload.spec, resource, counted) or 0) * percent / 100
             for _, scaled, counted, percent in _utilisation_targets(workload)
-            if scaled is resource and counted in (None, container)
+            if scaled is resource and counted in containers
         ),
         default=0,
     )

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from plimsoll.model.objects import PodSpec
 from plimsoll.model.pods import QoS, qos_class
-from plimsoll.model.units import KIB, MIB, Resource, counted
+from plimsoll.model.units import KIB, MIB, MINUTE, Resource, counted
 from plimsoll.model.usage import OomKill
 from plimsoll.sizing.advice import Doubt, Evidence, Figure, Reason, Size
-from plimsoll.sizing.autoscaling import scaling_point
+from plimsoll.sizing.autoscaling import point_to_reserve, scaling_point
 from plimsoll.sizing.evidence import UsageSummary
 from plimsoll.sizing.hourly_usage import revision_of
 from plimsoll.sizing.members import Member
@@ -17,8 +17,8 @@ from plimsoll.sizing.risk import Horizon
 
 # Fewer than an hour's worth may be nothing but start-up.
 CPU_SAMPLES_TO_GROW = 10
-# With fewer, a run may have been seen only as it started.
-_SAMPLES_TO_MEASURE_A_RUN = 3
+# With less, a run may have been seen only as it started.
+_SAMPLES_TO_MEASURE_A_RUN, _TIME_TO_MEASURE_A_RUN = 3, 5 * MINUTE
 # Even a sleeping shell uses more. Less than this is a file in the wrong unit, or a broken exporter.
 _LEAST_MEMORY = 64 * KIB
 _MOST_CORES = 1024
@@ -47,6 +47,7 @@ class Case:
     stays_guaranteed: bool = False
     keeps_whole_cores: bool = False
     scaling_point: float = 0  # of its HPA
+    point_to_reserve: float = 0  # the scaling point, if it falls to this container to request that much
     may_have_unlisted_hpa: bool = False
     # What the strategy asks for, if it has anything to go on.
     wanted: Figure | None = None
@@ -114,6 +115,7 @@ def case_of(
         stays_guaranteed=stays_guaranteed,
         keeps_whole_cores=stays_guaranteed and resource is Resource.CPU and member.name in whole_cores,
         scaling_point=scaling_point(workload, member.name, resource),
+        point_to_reserve=point_to_reserve(workload, member.name, resource) if workload.autoscalers else 0,
         may_have_unlisted_hpa=workload.may_have_unlisted_hpa,
     )
 
@@ -139,15 +141,22 @@ def doubt_about(resource: Resource, summaries: Summaries, current: Size, *, comp
         return Doubt(Reason.IMPLAUSIBLE_HISTORY, f"{wrong}; is the unit right?")
     if not complete:
         return Doubt(Reason.PARTIAL_HISTORY, "the server left out part of the history")
-    # From Prometheus, memory comes as hourly peaks, so only the CPU samples show how long a run was.
-    per_run = [each.samples_per_run for each in summaries.values() if each and each.samples_per_run]
-    if per_run and max(per_run) < _SAMPLES_TO_MEASURE_A_RUN:
-        return Doubt(
-            Reason.SHORT_RUNS,
-            f"its runs are too short to be measured: most have {counted(int(max(per_run)), 'sample')}, "
-            f"and shrinking needs {_SAMPLES_TO_MEASURE_A_RUN}",
-        )
+    if lack := _shortness_of_runs(summaries):
+        return Doubt(Reason.SHORT_RUNS, f"its runs are too short to be measured: {lack}")
     return summary.doubt
+
+
+def _shortness_of_runs(summaries: Summaries) -> str | None:
+    # From Prometheus, memory comes as hourly peaks, so only the CPU samples show how long a run was.
+    runs = [each.usual_run for each in summaries.values() if each and each.usual_run]
+    if not runs:
+        return None
+    samples, seconds = max(runs)
+    if samples < _SAMPLES_TO_MEASURE_A_RUN:
+        return f"most have {counted(int(samples), 'sample')}, and shrinking needs {_SAMPLES_TO_MEASURE_A_RUN}"
+    if seconds < _TIME_TO_MEASURE_A_RUN:
+        return f"most are seen for {seconds:.0f} seconds, and shrinking needs {_TIME_TO_MEASURE_A_RUN}"
+    return None
 
 
 def _implausibility(resource: Resource, evidence: Evidence, current: Size) -> str | None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,13 @@ _OFFICE_DAYS, _LEAST_OFFICE_HOURS, _LEAST_HOURS_OFF = 5, 4, 2
 # Office hours are the hours of the day that this share of working days have samples in. They must hold
 # as large a share of all sampled hours, which samples that were lost at random do not give.
 _REGULAR = 0.75
+
+
+class Run(NamedTuple):
+    """How much of one run of a job was seen."""
+
+    samples: float  # of one pod
+    seconds: float  # from the first sample to the last
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +66,12 @@ class Coverage:
         return int(np.maximum.reduceat(self.hours["pods"], self._run_starts).sum())
 
     @property
-    def samples_per_run(self) -> float:
-        """The median, so that one long run does not speak for the others."""
-        return quantile(np.add.reduceat(self._samples_per_pod, self._run_starts), 0.5)
+    def usual_run(self) -> Run:
+        """The medians, so that one long run does not speak for the others."""
+        firsts, lasts = self.starts + self.hours["first"], self.starts + self.hours["last"]
+        seconds = np.maximum.reduceat(lasts, self._run_starts) - firsts[self._run_starts]
+        samples = np.add.reduceat(self._samples_per_pod, self._run_starts)
+        return Run(quantile(samples, 0.5), quantile(seconds.astype(np.float64), 0.5))
 
     @cached_property
     def _samples_per_pod(self) -> Floats:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from plimsoll.model.units import HOUR, Resource, show_duration
 from plimsoll.model.workloads import Workload
 from plimsoll.sizing.advice import Doubt, Evidence, Reason
-from plimsoll.sizing.coverage import Coverage
+from plimsoll.sizing.coverage import Coverage, Run
 from plimsoll.sizing.hourly_usage import HourlyUsage, revision_of
 from plimsoll.sizing.patterns import (
     Growth,
@@ -44,7 +44,7 @@ class UsageSummary:
     doubt: Doubt | None
     # What a limit has to clear: the peak of memory or the demand for CPU, of the present revision.
     level: float
-    samples_per_run: float | None  # for a workload that runs to completion
+    usual_run: Run | None  # for a workload that runs to completion
     revision: Revision | None
     growth: Growth | None
     uneven: UnevenPods | None
@@ -95,7 +95,7 @@ def weigh(
         evidence,
         _doubt(whole, workload, now),
         level=_tidy(resource, float(present.hours["peak"].max())) if is_memory else evidence.demand,
-        samples_per_run=whole.samples_per_run if whole.runs_to_completion else None,
+        usual_run=whole.usual_run if whole.runs_to_completion else None,
         revision=revision,
         growth=memory_growth(present) if is_memory else None,
         uneven=uneven,

@@ -18,7 +18,7 @@ _GROWTH_PERIODS, _NEW_HIGHS = (14, 7, 5), 0.8
 _LEAST_WEEKLY_GROWTH = 0.03
 # The busiest pod is far busier if it uses so many times the others' mean, in this share of hours.
 _FAR_BUSIER, _MOST_HOURS = 2, 0.75
-_HOURS_A_DAY = DAY // HOUR
+_HOURS_A_DAY, _FORTNIGHT = DAY // HOUR, 14
 
 
 class Growth(NamedTuple):
@@ -47,8 +47,13 @@ def daily_peaks(coverage: Coverage) -> tuple[NDArray[np.int64], Floats]:
 
 
 def memory_growth(coverage: Coverage) -> Growth | None:
-    """Return the steepest recent growth, if nearly every day set a new high and one of the last two did."""
+    """Return the recent growth of daily peaks, if it has been steady and has not stopped."""
     days, peaks = daily_peaks(coverage)
+    return _daily_growth(days, peaks) or _weekly_growth(days, peaks)
+
+
+def _daily_growth(days: NDArray[np.int64], peaks: Floats) -> Growth | None:
+    """Return the steepest growth, if nearly every day set a new high and one of the last two did."""
     latest, found = float(peaks[-2:].max()), []
     if latest < peaks.max():
         return None
@@ -62,6 +67,21 @@ def memory_growth(coverage: Coverage) -> Growth | None:
     if not found:
         return None
     return found[0]._replace(per_day=max(each.per_day for each in found))
+
+
+def _weekly_growth(days: NDArray[np.int64], peaks: Floats) -> Growth | None:
+    """Return growth that a weekly cycle hides, such as a leak under a load that dips at weekends."""
+    if len(days) < _FORTNIGHT or days[-_FORTNIGHT] != 1 - _FORTNIGHT:
+        return None
+    recent = peaks[-_FORTNIGHT:]
+    earlier, later = recent.reshape(2, -1)
+    # One step up would also put every day above the week before, so it has to rise from day to day too.
+    is_steady = (later > earlier).all() and (np.diff(recent) > 0).mean() >= _NEW_HIGHS
+    per_week = quantile(later - earlier, 0.5)
+    if not is_steady or later.max() < peaks.max() or per_week < _LEAST_WEEKLY_GROWTH * later.max():
+        return None
+    # Each day's peak is carried forward to today, since the last may be in the dip.
+    return Growth(float((later - per_week / 7 * days[-7:]).max()), per_week / 7, _FORTNIGHT)
 
 
 def uneven_pods(resource: Resource, coverage: Coverage) -> UnevenPods | None:

@@ -44,7 +44,7 @@ def _request(case: Case) -> Figure | None:
     if case.may_have_unlisted_hpa:
         why = "kept, since an HPA may scale on it"
         return None if current is None else Figure(current, Rule.NEVER_SHRINK, why)
-    floors = [*_floors_after_kills(case), *_floors_for_ratio(case)]
+    floors = [*_floors_after_kills(case), *_floors_for_ratio(case), *_floors_for_hpa(case)]
     if case.doubt and current is not None:
         floors.insert(0, Figure(current, Rule.NEVER_SHRINK, _TOO_LITTLE_KNOWN))
     if not case.usable or (case.doubt and case.doubt.reason is Reason.DECLINED):
@@ -82,6 +82,14 @@ def _floors_for_ratio(case: Case) -> Iterator[Figure]:
         yield Figure(min(case.resource.round_up(floor.value / ratio), current), Rule.RATIO, why)
     if case.killed_without_limit:
         yield Figure(current, Rule.OOM_KILL, "size that it had when OOM-killed")
+
+
+def _floors_for_hpa(case: Case) -> Iterator[Figure]:
+    """Yield the scaling point, which stops a cut and causes no raise."""
+    if case.point_to_reserve and (current := case.current.request):
+        point = case.resource.round_up(case.point_to_reserve)
+        why = f"usage of {case.resource.show(point)} at which its HPA adds pods"
+        yield Figure(min(point, current), Rule.SCALING_POINT, why)
 
 
 def _floors_from_usage(case: Case, summary: UsageSummary) -> Iterator[Figure]:

@@ -47,6 +47,11 @@ def _danger(case: Case, proposal: Proposal | None) -> tuple[Reason, str] | None:
         name = "peak" if resource is Resource.MEMORY else summary.evidence.demand_name
         level = f"{name} of {resource.show(summary.level)} {resource.label}"
         return Reason.NEAR_LIMIT, f"{level} is {summary.level / limit:.0%} of the limit"
+    if limit and summary.growth and (peak := summary.growth.peak_after(case.horizon.seconds)) >= limit:
+        return (
+            Reason.NEAR_LIMIT,
+            f"growing memory will pass the limit, to reach {resource.show(peak)} in {case.horizon.label}",
+        )
     if not request:
         is_unknown = request is None and not case.has_manifest
         return None if is_unknown else (Reason.NO_REQUEST, f"{_used(case)}, and nothing is requested")

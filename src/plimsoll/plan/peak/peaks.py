@@ -7,6 +7,7 @@ run by hand, and traffic can come at night.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from plimsoll.capacity.components import Component
 from plimsoll.model.objects import Cluster, Pod
@@ -20,6 +21,8 @@ from plimsoll.plan.repack.pins import Keep, Pin, is_daemon
 
 # Pods that started this far apart were separate runs, so another run is likely.
 _BETWEEN_RUNS = 12 * HOUR
+# Samples that span this long reach into all seven days, though the workload be off at night.
+_EVERY_WEEKDAY = 6 * DAY
 # A `parallelism` can be any number, and each extra pod costs time.
 _MOST_EXTRA_PODS = 10_000
 
@@ -28,6 +31,7 @@ class Basis(StrEnum):
     """Where a workload's peak number of pods comes from."""
 
     HISTORY = "History"
+    REPLICAS = "Replicas"
     PARALLELISM = "Parallelism"
     MAX_REPLICAS = "MaxReplicas"
     UNKNOWN = "Unknown"
@@ -47,39 +51,66 @@ class Peak:
     pin: Pin | None
 
 
+class _Count(NamedTuple):
+    pods: int
+    basis: Basis
+    why_unknown: str | None = None
+
+
 def find_peaks(cluster: Cluster, workloads: Sequence[Workload], history: History) -> Iterator[Peak]:
     """Yield each workload that needs more room than its pods take now."""
     for workload in workloads:
-        samples = samples_by_pod(workload, history)
-        if not _can_add_pods(workload, samples):
-            continue
-        ref, running = workload.ref, {pod.metadata.name for pod in workload.pods if pod.active}
-        names = {name for pods in samples.values() for name in pods}
-        why = _why_unknown(workload, names, history, has_pods=bool(running))
-        allowed = _max_replicas(workload) if why else 0
-        if why and not allowed:
+        samples, ref, running = samples_by_pod(workload, history), workload.ref, _running(workload)
+        most, basis, why = _count(workload, samples)
+        if basis is Basis.UNKNOWN:
             pin = Pin(Keep.PEAK, f"the most pods that {ref} runs at once is not known, as {why}")
-            yield Peak(ref, len(running), None, Basis.UNKNOWN, next_pod(workload, cluster), (), pin)
-            continue
-        seen = most_at_once(workload, samples) if names - running else 0
-        counts = {
-            Basis.HISTORY: seen,
-            Basis.PARALLELISM: _pods_of_a_run(workload),
-            Basis.MAX_REPLICAS: allowed,
-        }
-        basis, most = max(counts.items(), key=lambda item: item[1])
-        if most <= len(running):
-            continue
-        pod, count = next_pod(workload, cluster), min(most - len(running), _MOST_EXTRA_PODS)
-        yield Peak(
-            ref=ref,
-            pods_now=len(running),
-            pods=most,
-            basis=basis,
-            next_pod=pod,
-            extra_pods=extra_pods(workload, pod, count, list(names - running - {""}), cluster),
-            pin=_pin(workload, cluster, is_cut_short=len(running) + count < most),
-        )
+            yield Peak(ref, len(running), None, basis, next_pod(workload, cluster), (), pin)
+        elif most > len(running):
+            pod, count = next_pod(workload, cluster), min(most - len(running), _MOST_EXTRA_PODS)
+            yield Peak(
+                ref=ref,
+                pods_now=len(running),
+                pods=most,
+                basis=basis,
+                next_pod=pod,
+                extra_pods=extra_pods(workload, pod, count, list(_names(samples) - running - {""}), cluster),
+                pin=_pin(workload, cluster, is_cut_short=len(running) + count < most),
+            )
+
+
+def peak_replicas(workloads: Sequence[Workload], history: History, cluster: Cluster) -> dict[Ref, int]:
+    """Return the most pods of each workload that keeps running and has a ResourceQuota in its namespace."""
+    with_quota = {each.metadata.namespace for each in cluster.quotas}
+    return {
+        each.ref: _count(each, samples_by_pod(each, history)).pods
+        for each in workloads
+        if each.ref.namespace in with_quota and not each.runs_to_completion
+    }
+
+
+def _count(workload: Workload, samples: PodSamples) -> _Count:
+    """Return the most pods that the workload may run at once, or 0 if it adds none to those that it has."""
+    if not _can_add_pods(workload, samples):
+        return _Count(0, Basis.HISTORY)
+    why = _why_unknown(workload, samples)
+    allowed = _max_replicas(workload) if why else 0
+    if why and not allowed:
+        return _Count(0, Basis.UNKNOWN, why)
+    counts = (
+        _Count(most_at_once(workload, samples) if _names(samples) - _running(workload) else 0, Basis.HISTORY),
+        _Count(_least_replicas(workload), Basis.REPLICAS),
+        _Count(_pods_of_a_run(workload), Basis.PARALLELISM),
+        _Count(allowed, Basis.MAX_REPLICAS),
+    )
+    return max(counts, key=lambda each: each.pods)
+
+
+def _running(workload: Workload) -> set[str]:
+    return {pod.metadata.name for pod in workload.pods if pod.active}
+
+
+def _names(samples: PodSamples) -> set[str]:
+    return {name for pods in samples.values() for name in pods}
 
 
 def _can_add_pods(workload: Workload, samples: PodSamples) -> bool:
@@ -105,18 +136,28 @@ def _can_add_pods(workload: Workload, samples: PodSamples) -> bool:
     return max(starts, default=0) - min(starts, default=0) >= _BETWEEN_RUNS
 
 
-def _why_unknown(workload: Workload, names: set[str], history: History, *, has_pods: bool) -> str | None:
+def _why_unknown(workload: Workload, samples: PodSamples) -> str | None:
     """Return why history cannot show the peak of a workload whose number of pods is known to vary."""
     if workload.runs_to_completion:
         return None
     is_autoscaled = bool(workload.autoscalers) or workload.may_have_unlisted_hpa
+    names, has_pods = _names(samples), bool(_running(workload))
     if "" in names and (is_autoscaled or not has_pods):
         return "its history names no pod"
-    if is_autoscaled and history.end - history.start < DAY:
-        return "an HPA may scale it and history covers less than a day"
-    if is_autoscaled and has_pods and not names:
+    if not is_autoscaled or not (names or has_pods):
+        return None
+    if not names:
         return "an HPA may scale it and it has no history"
-    return None
+    every = [series for pods in samples.values() for series in pods.values()]
+    span = max(int(each.times[-1]) for each in every) - min(int(each.times[0]) for each in every)
+    return "an HPA may scale it and its history covers less than a week" if span < _EVERY_WEEKDAY else None
+
+
+def _least_replicas(workload: Workload) -> int:
+    """Return the pods that its spec and its HPAs call for now. An HPA leaves a workload at zero alone."""
+    if not workload.replicas or workload.runs_to_completion:
+        return 0
+    return max([workload.replicas, *(each.spec.min_replicas for each in workload.autoscalers)])
 
 
 def _max_replicas(workload: Workload) -> int:

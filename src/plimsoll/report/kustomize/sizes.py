@@ -1,4 +1,4 @@
-"""The patch of a pod template: a strategic merge for a built-in kind, and a JSON patch for a custom one."""
+"""The patch of a pod template: a strategic merge, or a JSON patch where that would change more."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -26,6 +26,11 @@ class Stated(NamedTuple):
     added_maps: set[tuple[str, str]]
 
 
+def can_merge(holder: Controller) -> bool:
+    """Return False if a merge would replace a custom kind's containers whole, or drop a repeated entry."""
+    return holder.kind in API_VERSIONS and not (holder.api_version or holder.repeats_merge_key)
+
+
 def merge_patch(holder: Controller, template: PodSpec, figures: Figures) -> Document:
     """Return the body of a strategic merge patch."""
     body: Document = {}
@@ -45,7 +50,7 @@ def merge_patch(holder: Controller, template: PodSpec, figures: Figures) -> Docu
 
 
 def json_patch(holder: Controller, template: PodSpec, stated: Stated) -> Iterator[Document]:
-    """Yield operations, since a merge would replace a custom kind's list of containers whole."""
+    """Yield the operations of a JSON patch, which tests each container's name before it changes it."""
     for list_name, containers in _lists(template):
         for index, container in enumerate(containers):
             if sides := _sides(container.name, stated.figures):

@@ -227,7 +227,7 @@ class Outcome:
             yield (
                 f"History was replayed through the guard with {rules}. CPU is a mean over {cpu}, which "
                 f"hides shorter bursts; memory is each pod's peak in {memory}, as if all came at once. "
-                "TODAY has only what today's pods used."
+                "The figures for today have only what today's pods used."
             )
         yield "The scheduler will choose its own placement: this shows that one exists."
 

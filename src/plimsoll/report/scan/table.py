@@ -15,11 +15,11 @@ from plimsoll.report.scan.withheld import by_hand, held_back, worth_of
 from plimsoll.report.terminal import wrapped
 from plimsoll.report.text import printable
 from plimsoll.sizing.advice import (
+    RULES_OF_OTHER_OBJECTS,
     ContainerAdvice,
     NoteCode,
     Reason,
     ResourceAdvice,
-    Rule,
     WorkloadAdvice,
     parts_of,
 )
@@ -180,7 +180,7 @@ def _remarks(container: ContainerAdvice, *, is_apart: bool) -> dict[str, str]:
             remarks[f"{each.reason}: {each.finding}{see}"] = "red"
         if each.doubt:
             remarks[f"{each.doubt.reason}: {each.doubt.message if has_samples else 'no samples'}"] = "dim"
-        if each.proposal and each.proposal.request.rule is Rule.LIMIT_RANGE:
+        if each.proposal and each.proposal.request.rule in RULES_OF_OTHER_OBJECTS:
             remarks[f"{each.resource.label} is set by the {each.proposal.request.why}"] = "dim"
     cpu = container.resources[Resource.CPU]
     if cpu.advised.limit != cpu.current.limit:
