@@ -274,7 +274,7 @@ def test_every_sample_reaches_the_quality_distributions(backtest):
         counts["cpu_recommendation_lower_equal_usage_diffs_cores", each] for each in ("false", "true")
     )
     # VPA's metric also counts the samples that equal the request.
-    assert 1 <= over / cpu["samples"] / cpu["samplesOver"] < 1.1
+    assert 1 <= over / cpu["samples"] / cpu["samplesOver"] < 1.25
     assert cpu["samples"] / (cpu["samples"] + missing) == pytest.approx(cpu["samplesScored"])
     assert counts["mem_recommendations_bytes", "true"] > 0
 

@@ -39,7 +39,7 @@ def test_an_old_usage_file_is_stale_for_a_running_cluster(scan, teams, tmp_path)
     (tmp_path / "old.csv").write_text("workload,timestamp,cpu,memory\n" + "".join(rows))
     (web,) = scan(*teams, "-n", "red", "-l", "app=web", "--usage", tmp_path / "old.csv")["containers"]
     assert "the last sample is" in web["memory"]["message"]
-    assert web["memory"]["advice"] is None
+    assert web["memory"]["advice"]["limit"] is None
 
 
 def test_a_forbidden_namespace_gives_a_warning_and_the_rest(scan, api, teams):

@@ -43,12 +43,13 @@ class Fleet:
         self._times = int(time.time()) - np.arange(0, days * DAY, scrape_interval)[::-1]
         self.namespaces = [f"fleet-{index}" for index in range(workloads // 12 + 2)]
         self.objects = [manifests.resource("Namespace", name) for name in self.namespaces]
-        self.objects += [manifests.node(f"node-{index}") for index in range(NODES)]
         self.truth = {}
 
     def install(self, api, prometheus):
         prometheus.write(series for index in range(self._count) for series in self._workload(index))
         api.create(*self.objects)
+        for index in range(NODES):
+            api.add_node(manifests.node(f"node-{index}"))
         return self
 
     def _workload(self, index):
