@@ -76,5 +76,5 @@ def _fault(advice: WorkloadAdvice, together: Sizes, sizes: Sizes, check: Templat
             return f"no patch can change the target of HPA {target.autoscaler}"
     if finding := check.refusal(workload, together, sizes):
         return finding.message
-    check.book(workload, together, sizes)
+    check.quotas.book(workload, together, sizes)
     return None

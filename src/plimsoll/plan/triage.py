@@ -18,7 +18,7 @@ from plimsoll.model.units import MIB, Resource
 from plimsoll.model.workloads import Workload
 from plimsoll.plan.limit_range_fit import fitted
 from plimsoll.plan.reasons import Finding, Reason
-from plimsoll.plan.template_check import TemplateCheck, surges
+from plimsoll.plan.template_check import TemplateCheck
 from plimsoll.plan.templates import as_created, holder_of, resources_by_name, template_of, unpatchable
 from plimsoll.sizing.advice import (
     Figure,
@@ -129,7 +129,7 @@ class _Triage:
         }
         advice = _with_withheld(with_parts(replace(self.advice, is_checked=True), too_small), withheld)
         sizes = advised_sizes(workload, self.patched)
-        if sizes and surges(workload) and not self.check.has_room_to_surge(workload, sizes):
+        if sizes and self.check.quotas.stalls_rolling_update(workload, sizes):
             return replace(advice, notes=(*advice.notes, _NO_ROOM_TO_SURGE))
         return advice
 
@@ -150,7 +150,7 @@ class _Triage:
         if not self._is_notable(passed):
             return {}
         workload = self.advice.workload
-        self.check.book(
+        self.check.quotas.book(
             workload, advised_sizes(workload, self.patched | passed), advised_sizes(workload, self.patched)
         )
         return passed

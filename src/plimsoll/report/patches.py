@@ -38,7 +38,7 @@ def write_patches(
     wanted = {each.workload.ref: each.sizes for each in resizings}
     warnings: list[str] = []
     for each in resizings:
-        check.book(each.workload, each.sizes, {})
+        check.quotas.book(each.workload, each.sizes, {})
     try:
         folder = Folder(path)
         for advice in sorted(scanned, key=lambda each: each.workload.ref):
