@@ -389,7 +389,7 @@ def test_a_raised_deployment_keeps_room_for_a_surge_pod_of_its_new_size(overlay)
 @pytest.mark.parametrize("pods_now", [2, 10])
 @pytest.mark.parametrize(
     ("busy", "hard", "is_held"),
-    [("web", "12", True), ("web", "20", False), ("other", "11500m", True), ("other", "12", False)],
+    [("web", "14", True), ("web", "20", False), ("other", "11500m", True), ("other", "12", False)],
 )
 def test_a_raise_must_fit_the_quota_at_the_peak_whatever_the_hour(
     plimsoll, tmp_path, pods_now, busy, hard, is_held
@@ -403,3 +403,16 @@ def test_a_raise_must_fit_the_quota_at_the_peak_whatever_the_hour(
     }
     document = plimsoll("scan", *source_flags(tmp_path, objects, usage), "-o", "json").document
     assert held(document) == [(busy, "OverQuota")] * is_held
+
+
+def test_a_rolling_update_needs_room_at_its_end_too():
+    objects = [web(replicas=3), manifests.quota({"cpu": "7", "memory": "17Gi"})]
+    result = checked([proposing(objects, (0.5, None), (5 * GIB, None))], cluster_of(*objects), {})
+    assert result.tight == result.accepted.keys() != set()
+
+
+@pytest.mark.parametrize(("peak", "is_tight"), [(2, False), (3, True)])
+def test_a_rolling_update_needs_room_at_the_peak(peak, is_tight):
+    objects = [web(), manifests.quota({"cpu": "6"})]
+    advice = proposing(objects, (0.5, None), (4 * GIB, None))
+    assert bool(checked([advice], cluster_of(*objects), {advice.workload.ref: peak}).tight) == is_tight

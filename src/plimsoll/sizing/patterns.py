@@ -71,17 +71,17 @@ def _daily_growth(days: NDArray[np.int64], peaks: Floats) -> Growth | None:
 
 def _weekly_growth(days: NDArray[np.int64], peaks: Floats) -> Growth | None:
     """Return growth that a weekly cycle hides, such as a leak under a load that dips at weekends."""
-    if len(days) < _FORTNIGHT or days[-_FORTNIGHT] != 1 - _FORTNIGHT:
+    if len(days) < _FORTNIGHT:
         return None
     recent = peaks[-_FORTNIGHT:]
     earlier, later = recent.reshape(2, -1)
-    # One step up would also put every day above the week before, so it has to rise from day to day too.
-    is_steady = (later > earlier).all() and (np.diff(recent) > 0).mean() >= _NEW_HIGHS
+    # One step up would also put each day above the week before, so it has to rise from day to day too.
+    is_steady = (np.diff(recent) > 0).mean() >= _NEW_HIGHS
     per_week = quantile(later - earlier, 0.5)
-    if not is_steady or later.max() < peaks.max() or per_week < _LEAST_WEEKLY_GROWTH * later.max():
+    if not is_steady or per_week < _LEAST_WEEKLY_GROWTH * later.max():
         return None
     # Each day's peak is carried forward to today, since the last may be in the dip.
-    return Growth(float((later - per_week / 7 * days[-7:]).max()), per_week / 7, _FORTNIGHT)
+    return Growth(float((later - per_week / 7 * days[-7:]).max()), per_week / 7, int(1 - days[-_FORTNIGHT]))
 
 
 def uneven_pods(resource: Resource, coverage: Coverage) -> UnevenPods | None:
