@@ -273,10 +273,19 @@ def test_every_sample_reaches_the_quality_distributions(backtest):
     over, missing = (
         counts["cpu_recommendation_lower_equal_usage_diffs_cores", each] for each in ("false", "true")
     )
-    # VPA's metric also counts the samples that equal the request.
+    # VPA's metric also counts the samples that equal the request, and the demo's are round figures.
     assert 1 <= over / cpu["samples"] / cpu["samplesOver"] < 1.25
     assert cpu["samples"] / (cpu["samples"] + missing) == pytest.approx(cpu["samplesScored"])
     assert counts["mem_recommendations_bytes", "true"] > 0
+
+
+def test_where_no_sample_equals_a_request_vpas_metric_counts_exactly_those_over_it(backtest, usage):
+    document = backtest(*usage(random_fleet(14)))
+    name = "vpa_quality_cpu_recommendation_lower_equal_usage_diffs_cores"
+    (metric,) = (each for each in document["quality"] if each["name"] == name)
+    (over,) = (each["count"] for each in metric["series"] if [*each["labels"].values()] == ["false"])
+    cpu = scores(document, "cpu")["plimsoll"]
+    assert over == round(cpu["samples"] * cpu["samplesOver"]) > 0
 
 
 @pytest.mark.parametrize(
