@@ -13,10 +13,12 @@ from plimsoll.collect.objects import assemble, decode_object
 from plimsoll.collect.snapshot import parse_snapshot
 from plimsoll.model.pods import held_requests
 from plimsoll.plan.arrangement import Headroom
+from plimsoll.plan.peak.peaks import peak_replicas
 from plimsoll.plan.planner import make_plan
 from plimsoll.plan.repack.packing import first_fit_decreasing, repack
 from plimsoll.plan.repack.problem import Problem, Site
 from plimsoll.plan.repack.worth import worth_of
+from plimsoll.plan.triage import triage
 from plimsoll.sizing.advise import advise
 from plimsoll.sizing.policy import DEFAULT_POLICIES
 from plimsoll.sizing.risk import Sizing
@@ -70,6 +72,7 @@ def main():
     for path in arguments.snapshots:
         seen, started = parse_snapshot(path.name, path.read_bytes()), time.monotonic()
         advice = advise(seen.workloads, seen.history, seen.cluster.nodes, DEFAULT_POLICIES, Sizing())
+        advice = triage(advice, seen.cluster, peak_replicas(seen.workloads, seen.history, seen.cluster))
         plan = make_plan(seen.cluster, seen.workloads, advice, seen.history, Headroom(can_lose_a_node=False))
         compare(path.name, plan.planned.layout, time.monotonic() - started)
 

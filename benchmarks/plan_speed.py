@@ -18,7 +18,9 @@ from plimsoll.model.units import DAY, HOUR, Resource
 from plimsoll.model.usage import ContainerHistory, ContainerId, History, Series
 from plimsoll.model.workloads import find_workloads
 from plimsoll.plan.arrangement import Headroom
+from plimsoll.plan.peak.peaks import peak_replicas
 from plimsoll.plan.planner import make_plan
+from plimsoll.plan.triage import triage
 from plimsoll.report.html.page import render_plan
 from plimsoll.report.plan.outcome import Outcome
 from plimsoll.report.scan.result import Scan
@@ -93,6 +95,7 @@ def main():
     workloads, started = seen.workloads, time.monotonic()
     print(f"Loaded: {peak_megabytes(os.getpid()):.0f} MB")
     advice = advise(workloads, seen.history, seen.cluster.nodes, DEFAULT_POLICIES, Sizing())
+    advice = triage(advice, seen.cluster, peak_replicas(workloads, seen.history, seen.cluster))
     print(f"Advised: {time.monotonic() - started:.1f} s")
     plan = make_plan(seen.cluster, workloads, advice, seen.history, Headroom())
     print(f"Advised and planned: {time.monotonic() - started:.1f} s, {peak_megabytes(os.getpid()):.0f} MB")

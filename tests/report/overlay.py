@@ -7,6 +7,8 @@ from dataclasses import replace
 import yaml
 
 from plimsoll.model.units import Resource
+from plimsoll.plan import resizing
+from plimsoll.plan.triage import triage
 from plimsoll.sizing.advice import Figure, Proposal, Rule
 from plimsoll.sizing.workload_advice import with_parts
 from tests.builders import advice_for, used
@@ -67,6 +69,10 @@ def proposing(objects, cpu, memory, **fields):
             advice.containers[0].resources[resource], proposal=proposal, **fields
         )
     return with_parts(advice, parts)
+
+
+def checked(advice, cluster, peaks):
+    return resizing.checked(triage(advice, cluster, peaks))
 
 
 class Overlay:

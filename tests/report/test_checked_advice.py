@@ -8,12 +8,22 @@ from plimsoll.model.limit_range import exceeds_ratio
 from plimsoll.model.quantity import Quantity
 from plimsoll.model.sizes import sizes_of
 from plimsoll.plan.check import Ground, How, check
-from plimsoll.plan.resizing import checked
 from plimsoll.sizing.advice import Reason
 from tests.builders import cluster_of
 from tests.lab import manifests
 from tests.plan.towns import daily, source_flags
-from tests.report.overlay import GIB, IDLE, MIB, SIZE, container_range, pods_of, proposing, resources_of, web
+from tests.report.overlay import (
+    GIB,
+    IDLE,
+    MIB,
+    SIZE,
+    checked,
+    container_range,
+    pods_of,
+    proposing,
+    resources_of,
+    web,
+)
 
 SMALL = {"cpu": "1", "memory": "1Gi"}
 # Its CPU request has to rise by more than 0.5 and less than 1, and its memory request can fall.

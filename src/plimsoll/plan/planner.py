@@ -15,7 +15,7 @@ from plimsoll.model.sizes import with_sizes
 from plimsoll.model.usage import History
 from plimsoll.model.workloads import Workload
 from plimsoll.plan.arrangement import Arrangement, Headroom, arranged
-from plimsoll.plan.peak.peaks import find_peaks, peak_replicas
+from plimsoll.plan.peak.peaks import find_peaks
 from plimsoll.plan.quota_effect import quota_effects
 from plimsoll.plan.reasons import Finding, Reason
 from plimsoll.plan.repack.layout import Layout
@@ -83,7 +83,7 @@ def make_plan(
     history: History,
     headroom: Headroom,
 ) -> Plan:
-    """Return the plan for a cluster. `advice` is for those of the `workloads` that may be resized."""
+    """Return the plan for a cluster. `advice` comes from `triage`, for the workloads to resize."""
     peaks = list(find_peaks(cluster, workloads, history))
     site = Site(
         cluster,
@@ -101,8 +101,7 @@ def make_plan(
     packed = repack(Problem.of(site, requests, headroom.share))
     alone = _Sized(specs, requests, arranged(*packed, usage, guards, headroom))
 
-    packer = _Packer(owners, usage, guards, headroom)
-    found = checked(advice, cluster, peak_replicas(workloads, history, cluster))
+    packer, found = _Packer(owners, usage, guards, headroom), checked(advice)
     planned, resized = packer.resized(alone, found.accepted)
     with_hand, by_hand = packer.resized(planned, found.by_hand)
     without_room = (found.accepted.keys() - resized.keys()) | (found.by_hand.keys() - by_hand.keys())

@@ -4,14 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from plimsoll.model.objects import Cluster, Controller
+from plimsoll.model.objects import Controller
 from plimsoll.model.owners import Ref
 from plimsoll.model.sizes import Change, Sizes, changes, sizes_of, with_sizes
 from plimsoll.model.units import Resource
 from plimsoll.model.workloads import Workload
 from plimsoll.plan.reasons import Finding, Reason
 from plimsoll.plan.templates import holder_of
-from plimsoll.plan.triage import triage
 from plimsoll.sizing.advice import NoteCode, Parts, TargetAdvice, WorkloadAdvice, parts_of
 from plimsoll.sizing.autoscaling import advise_targets
 from plimsoll.sizing.workload_advice import advised_sizes, reserved_by
@@ -86,10 +85,10 @@ class Checked(NamedTuple):
     tight: set[Ref]
 
 
-def checked(advice: Iterable[WorkloadAdvice], cluster: Cluster, peaks: Mapping[Ref, int]) -> Checked:
-    """Return what becomes of the advice. Advice that a scan has checked already keeps its result."""
+def checked(advice: Iterable[WorkloadAdvice]) -> Checked:
+    """Return what becomes of advice that has been through `triage`."""
     result = Checked({}, {}, {}, set())
-    for each in triage(list(advice), cluster, peaks):
+    for each in advice:
         ref = each.workload.ref
         if patch := patch_of(each):
             result.accepted[ref] = patch

@@ -72,7 +72,7 @@ def triage(
 
     `advice` should cover all the workloads that `workloads_to_advise` returns, and `peaks` their most pods.
     """
-    unchecked = [each for each in advice if each.workload.has_manifest and not each.is_checked]
+    unchecked = [each for each in advice if each.workload.has_manifest]
     if not unchecked:
         return list(advice)
     check = TemplateCheck(cluster, peaks)
@@ -127,7 +127,7 @@ class _Triage:
             for key, part in self._changing.items()
             if key not in self.patched and key not in withheld
         }
-        advice = _with_withheld(with_parts(replace(self.advice, is_checked=True), too_small), withheld)
+        advice = _with_withheld(with_parts(self.advice, too_small), withheld)
         sizes = advised_sizes(workload, self.patched)
         if sizes and self.check.quotas.stalls_rolling_update(workload, sizes):
             return replace(advice, notes=(*advice.notes, _NO_ROOM_TO_SURGE))

@@ -7,7 +7,7 @@ from plimsoll.model.units import GIB, Resource, abridged, counted
 from plimsoll.plan.resizing import Resizing
 from plimsoll.report.plan.outcome import Outcome, Table
 from plimsoll.report.scan.result import Scan
-from plimsoll.report.scan.withheld import described
+from plimsoll.report.scan.withheld import NOTES_LISTED_APART, described
 from plimsoll.report.tables import (
     by_hand_table,
     held_back_table,
@@ -16,11 +16,10 @@ from plimsoll.report.tables import (
     unpatched_dangers_table,
 )
 from plimsoll.report.text import printable
-from plimsoll.sizing.advice import NoteCode, parts_of
+from plimsoll.sizing.advice import parts_of
 
 # GitHub takes 65,536 characters.
 _MOST_ROWS = 100
-_NOTES_OF_OTHER_TABLES = NoteCode.BY_HAND, NoteCode.HELD_BACK
 # Entities, since a backslash does not stop GitHub from making links and mentions.
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&#!~$@]|:(?=//)|(?<=www)\.")
 
@@ -67,7 +66,7 @@ def _changes(resizings: Sequence[Resizing]) -> Iterator[str]:
         (title_of(each.workload), *note)
         for each in resizings
         for note in each.advice.notes
-        if note.code not in _NOTES_OF_OTHER_TABLES
+        if note.code not in NOTES_LISTED_APART
     ]
     yield from _table(Table(("BEFORE YOU MERGE", "NOTE", "WHAT TO KNOW"), notes, "<<<"))
 

@@ -237,6 +237,8 @@ class TargetAdvice:
 
 @dataclass(frozen=True)
 class WorkloadAdvice:
+    """After `triage`, its targets, QoS class and totals count only the proposals that get a patch."""
+
     workload: Workload
     containers: tuple[ContainerAdvice, ...]
     targets: tuple[TargetAdvice, ...]
@@ -244,8 +246,6 @@ class WorkloadAdvice:
     # What all replicas reserve, now and as advised. A resource is absent if today's request is unknown.
     reserved: dict[Resource, tuple[float, float]]
     notes: tuple[Note, ...]
-    # Once it is checked, the targets, QoS class and totals count only the proposals that get a patch.
-    is_checked: bool = False
 
     @property
     def gravest(self) -> Reason:

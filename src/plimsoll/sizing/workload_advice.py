@@ -48,7 +48,7 @@ def with_parts(advice: WorkloadAdvice, parts: Parts) -> WorkloadAdvice:
     # The other notes also explain the proposals that get no patch.
     notes = [each for each in advice.notes if each.code not in _NOTES_OF_COUNTED_CHANGES]
     notes += [each for each in again.notes if each.code in _NOTES_OF_COUNTED_CHANGES]
-    return replace(again, notes=tuple(notes), is_checked=advice.is_checked)
+    return replace(again, notes=tuple(notes))
 
 
 def advised_spec(workload: Workload, containers: Iterable[ContainerAdvice]) -> PodSpec:

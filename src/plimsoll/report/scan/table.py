@@ -11,13 +11,12 @@ from rich.text import Text
 
 from plimsoll.model.units import GIB, Resource, counted, show_duration, show_time
 from plimsoll.report.scan.result import Scan
-from plimsoll.report.scan.withheld import by_hand, held_back, worth_of
+from plimsoll.report.scan.withheld import NOTES_LISTED_APART, by_hand, held_back, worth_of
 from plimsoll.report.terminal import wrapped
 from plimsoll.report.text import printable
 from plimsoll.sizing.advice import (
     RULES_OF_OTHER_OBJECTS,
     ContainerAdvice,
-    NoteCode,
     Reason,
     ResourceAdvice,
     WorkloadAdvice,
@@ -29,7 +28,6 @@ _TITLES = ("PODS", "CPU REQUEST", "MEMORY REQUEST", "MEMORY LIMIT")
 _GAP = "  "
 _DANGERS, _BY_HAND, _HELD_BACK = "Dangers", "By hand", "Held back"
 _SECTIONS = _DANGERS, "Savings", "Other changes", _BY_HAND, _HELD_BACK, "Unchanged"
-_NOTES_OF_SECTIONS = NoteCode.BY_HAND, NoteCode.HELD_BACK
 
 
 class _Entry(NamedTuple):
@@ -163,7 +161,7 @@ def _notes(entry: _Entry) -> Iterator[str]:
     is_above = advice.gravest.is_danger or any(part.outcome != part.current for part in parts)
     is_repeated = {_BY_HAND: is_above, _HELD_BACK: is_above or any(part.is_by_hand for part in parts)}
     if not is_repeated.get(entry.section):
-        yield from (note.message for note in advice.notes if note.code not in _NOTES_OF_SECTIONS)
+        yield from (note.message for note in advice.notes if note.code not in NOTES_LISTED_APART)
 
 
 def _remarks(container: ContainerAdvice, *, is_apart: bool) -> dict[str, str]:

@@ -8,10 +8,12 @@ from plimsoll.model.units import GIB, Resource
 from plimsoll.model.workloads import Workload
 from plimsoll.plan.resizing import by_hand_of, patch_of
 from plimsoll.plan.triage import targets_moved_by_hand
-from plimsoll.sizing.advice import TargetAdvice, Withheld, WorkloadAdvice, parts_of
+from plimsoll.sizing.advice import NoteCode, TargetAdvice, Withheld, WorkloadAdvice, parts_of
 from plimsoll.sizing.workload_advice import advised_sizes
 
 Savings = dict[Resource, float]
+# These notes repeat what is listed apart, so a report leaves them out of the other notes.
+NOTES_LISTED_APART = NoteCode.BY_HAND, NoteCode.HELD_BACK
 
 
 class ByHand(NamedTuple):
